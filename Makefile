@@ -6,7 +6,7 @@ BENCH_PYTHON ?= $(PYTHON)
 BENCH = env -u PYTHONDONTWRITEBYTECODE -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 	MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=33554432 .venv-bench/bin/python
 
-.PHONY: demo test test-bounds docs pictures bench coverage-study
+.PHONY: demo test test-bounds docs pictures bench coverage-study honesty
 
 demo: .venv/.runs
 	$(BIN)/bothways proportion 34/40
@@ -41,6 +41,9 @@ bench: .venv-bench/.ready
 
 coverage-study: .venv-bench/.ready
 	$(BENCH) benchmarks/coverage_study.py $(ONLY)
+
+honesty: .venv/.tests
+	$(BIN)/python benchmarks/honesty.py $(ONLY)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
