@@ -19,6 +19,11 @@ CLASSICAL_FIRST: tuple[Approach, ...] = ("frequentist", "bayesian", "bootstrap")
 ROWS_FIRST: tuple[Approach, ...] = ("bootstrap", "frequentist", "bayesian")
 FIGURES = ("value", "se", "low", "high", "p_value")
 
+# What a recommended interval may assume. Each follows the word "assuming".
+INDEPENDENT_ROWS = "independent rows"
+INDEPENDENT_CLUSTERS = "independent clusters"
+ONE_LOOK = "one look at the data (no stopping when they look good)"
+
 # Past this many terms, a note that holds for each of them is given once.
 MOST_NOTES_OF_A_KIND = 5
 # An interval that misses this many times as often as it should gets the note `low-coverage`.
@@ -244,6 +249,13 @@ class Findings:
     preference
         The approaches, most trustworthy first. The first with an interval and no note against it
         is recommended.
+    assumptions
+        What the recommended interval takes for granted, for the verdict to name.
+    promised
+        Whether the coverage study shows that interval to hold on such data, for all terms or by term.
+        Elsewhere, and wherever there is the note `heavy-tail`, the verdict promises no level.
+    anytime
+        Whether the interval holds however often the data are looked at.
     remarks
         Lines to print under the table.
     extras
@@ -258,6 +270,9 @@ class Findings:
     notes: Sequence[Note] = ()
     log_evidence: float | Callable[[], float | None] | None = None
     preference: Sequence[Approach] = CLASSICAL_FIRST
+    assumptions: Sequence[str] = (INDEPENDENT_ROWS,)
+    promised: Booleans | bool = False
+    anytime: bool = False
     remarks: Sequence[str] = ()
     extras: Mapping[str, Any] = field(default_factory=dict)
 

@@ -128,7 +128,7 @@ def test_other_zips_and_missing_files_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("proportion", b'"format":1', b'"format":2', "newer version.*Upgrade"),
+        ("proportion", b'"format":1', b'"format":3', "newer version.*Upgrade"),
         ("proportion", b'"kind":"beta"', b'"kind":"os.system"', "not known"),
         ("proportion", b'"level":0.95', b'"level":95', "level"),
         ("regress", b"center(x)", b"print(x)", "not a function that a formula may call"),

@@ -46,6 +46,9 @@ def joined(parts: Sequence[Findings], terms: Sequence[str], title: str, n: int |
         n=n,
         notes=parts[0].notes if terms == parts[0].terms else _notes(parts, starts, terms),
         preference=next((each for each in orders if each != CLASSICAL_FIRST), CLASSICAL_FIRST),
+        assumptions=list(dict.fromkeys(each for part in parts for each in part.assumptions)),
+        promised=np.concatenate([np.broadcast_to(part.promised, len(part.terms)) for part in parts]),
+        anytime=all(part.anytime for part in parts),
     )
 
 

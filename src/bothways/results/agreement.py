@@ -81,6 +81,15 @@ def recommended(findings: Findings, index: int) -> Approach | None:
     )
 
 
+def is_promised(findings: Findings, terms: Integers) -> Booleans:
+    """Where the coverage study backs the level of the recommended interval."""
+    promised = np.broadcast_to(findings.promised, len(findings.terms))[terms]
+    for note in findings.notes:
+        if note.code == "heavy-tail":
+            promised = promised & ~concerns(note, findings, terms)
+    return promised
+
+
 def is_against(note: Note, approach: Approach, findings: Findings) -> bool:
     # A question that puts the bootstrap first resamples its rows, whose spread needs no model.
     spared = note.code == "overdispersion" and approach == "bootstrap" == findings.preference[0]

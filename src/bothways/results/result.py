@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,7 +13,7 @@ from bothways.display.chart import Chart
 from bothways.display.terminal import Page, render
 from bothways.errors import InferenceError, InputError, one_of, quoted, suggestion
 from bothways.executors import computing_frames
-from bothways.records import Answer, Approach, Findings, Note
+from bothways.records import ONE_LOOK, Answer, Approach, Findings, Note
 from bothways.results import agreement, export
 from bothways.results.calls import following, positional_names
 from bothways.results.presented import Presented
@@ -126,6 +126,8 @@ class Result(Presented):
         settings = self.settings.given(cast("Options", options))
         with computing_frames(settings.execution.executor):
             made = Result.of(self.question.extend(*arguments, **keywords), settings)
+        if not (found := made.findings).anytime:
+            made = replace(made, findings=replace(found, assumptions=[*found.assumptions, ONE_LOOK]))
         return following(
             made, self.call, "update", positional_names(self.question.extend), arguments, keywords | options
         )

@@ -6,7 +6,15 @@ from bothways.arrays import Floats, Integers
 from bothways.display.digits import Digits
 from bothways.display.terminal import APPROACH_NAMES
 from bothways.records import APPROACHES, Approach, Findings
-from bothways.results.agreement import AGREEMENT, concerns, gaps, is_against, recommendations, recommended
+from bothways.results.agreement import (
+    AGREEMENT,
+    concerns,
+    gaps,
+    is_against,
+    is_promised,
+    recommendations,
+    recommended,
+)
 from bothways.results.causes import Gap, Interval
 from bothways.settings import Settings
 
@@ -70,12 +78,7 @@ def _advice(findings: Findings, settings: Settings) -> str:
     if not (chosen := [(approach, np.flatnonzero(where)) for approach, where in everywhere if where.any()]):
         return _no_advice(findings)
     (approach, terms), *rest = chosen
-    if approach == "bayesian":
-        meaning = (
-            f"given the prior and the model, such an interval holds the true value with {level} probability"
-        )
-    else:
-        meaning = f"the method is built to hold the true value in {level} of studies like this one"
+    meaning = _meaning(findings, approach, terms, level)
     if count > 1:
         extent = f" for {_some(findings, terms)}" * (len(terms) < count)
         extent += "".join(
@@ -92,6 +95,20 @@ def _advice(findings: Findings, settings: Settings) -> str:
     limits = f"{digits.limit(estimate.low)} to {digits.limit(estimate.high)}"
     method = "" if approach == "bayesian" else f" ({estimate.method.replace(' (', ', ').replace(')', '')})"
     return f"Report the {APPROACH_NAMES[approach]} interval{method}, {limits}: {meaning}."
+
+
+def _meaning(findings: Findings, approach: Approach, terms: Integers, level: str) -> str:
+    """What can be said for the intervals of `approach`, and on what assumptions."""
+    if approach == "bayesian":
+        return (
+            f"given the prior and the model, such an interval holds the true value with {level} probability"
+        )
+    *others, last = findings.assumptions
+    assuming = f"assuming {', '.join(others)}{' and ' * bool(others)}{last}"
+    if not (promised := is_promised(findings, terms)).any():
+        return f"{assuming}, it is the best at hand, but on data like these its level is not assured"
+    but = "" if promised.all() else f", though for {_some(findings, terms[~promised])} that is not assured"
+    return f"{assuming}, the method holds the true value in about {level} of studies like this one{but}"
 
 
 def _some(findings: Findings, terms: Integers) -> str:

@@ -15,7 +15,7 @@ from bothways.saving.schema import WHOLE, require
 from bothways.version import __version__
 from bothways.writing import FilePath, protect, written
 
-NAME, FORMAT = "bothways", 1
+NAME, FORMAT = "bothways", 2
 
 
 def save(result: Result, path: FilePath, rows: bool) -> None:
@@ -69,7 +69,7 @@ def _read(stream: BinaryIO, name: str) -> Result:
                 f"{quoted(manifest['format'])}. This one reads up to format {FORMAT}. Upgrade bothways."
             )
         else:
-            require(manifest["format"] == FORMAT, "its format is not known")
+            require(manifest["format"] >= 1, "its format is not known")
             return restored(RESULT.read(manifest.get("result"), unpacker))
     except MemoryError:
         raise
