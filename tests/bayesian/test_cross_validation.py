@@ -51,6 +51,29 @@ def test_models_are_compared_row_by_row():
         free.loo() - fitted(Y[1:]).loo()
 
 
+COUNTS = {
+    "x": range(12),
+    "y": [100, 104, 101, 109, 108, 115, 112, 119, 123, 121, 128, 131],
+    "g": [0, 1, 2] * 4,
+}
+
+
+def regressed(formula, data=COUNTS, **options):
+    return bw.regress(formula, data, approaches="bayesian", seed=1, **options).loo()
+
+
+def test_models_of_different_outcomes_are_not_compared():
+    plain = regressed("y ~ x")
+    backwards = {name: list(values)[::-1] for name, values in COUNTS.items()}
+    for other in regressed("log(y) ~ x"), regressed("y ~ x", backwards), regressed("log(y) ~ x + (1|g)"):
+        with pytest.raises(bw.InputError, match="different outcomes"):
+            plain - other
+    with pytest.raises(bw.InputError, match="not on one scale"):
+        plain - regressed("y ~ x", family="poisson")
+    mixed = regressed("I(y) ~ x + (1|g)")
+    assert (plain - mixed).elpd == approx(plain.elpd - mixed.elpd)
+
+
 def test_weights_count_as_repeated_rows():
     cells = {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "w": [9, 3, 4, 8]}
     rows = {name: np.repeat(cells[name], cells["w"]) for name in "xy"}

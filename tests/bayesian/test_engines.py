@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -124,6 +125,29 @@ def test_a_poor_approximation_is_flagged():
     result = bayes(funnel, {"v": bw.Normal(0, 2), "x": bw.Normal(0, 1e4, size=12)}, engine="laplace")
     assert result.diagnostics.pareto_k > 0.7
     assert codes(result) == {"poor-approximation"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_approximation_that_misses_a_tail_is_not_recommended_though_pareto_k_passes(seed):
+    options = {"engine": "laplace", "approaches": "bayesian", "seed": seed}
+    result = bw.infer(lambda p, _: 0.0, {"x": bw.Gamma(6, 1)}, **options)
+    below = stats.gamma(6).cdf(result.bayesian.low)
+    assert below > 0.05
+    assert result.diagnostics.pareto_k < 0.7
+    assert result.recommended is None
+    assert float(re.search(r"about ([\d.]+)%", result.notes[0].message)[1]) == approx(100 * below, abs=1)
+
+
+def test_a_tail_that_no_draw_of_the_normal_reaches_is_found():
+    def shelf(params, _):
+        x = params["x"]
+        return np.logaddexp(-(x**2) / 2, -((x / 300) ** 2) / 2 - np.log(300 * 9))
+
+    assert codes(bayes(shelf, {"x": bw.Normal(0, 1e4)}, engine="laplace")) == {"poor-approximation"}
+
+
+def test_a_normal_posterior_of_many_terms_is_not_flagged():
+    assert not bayes(lambda p, _: 0.0, {"x": bw.Normal(0, 1, size=60)}, engine="laplace").notes
 
 
 def test_a_close_approximation_is_not_flagged():

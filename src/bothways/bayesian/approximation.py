@@ -14,6 +14,7 @@ from bothways.bayesian.chains import evaluate
 from bothways.bayesian.exact_margins import NormalMixtures
 from bothways.bayesian.importance import LARGEST_PARETO_K, smoothed
 from bothways.bayesian.sample import Sample
+from bothways.bayesian.tails import TAIL, cauchy_points, log_standard_normal, misplaced_limit, mixture_weights
 from bothways.distributions.base import Distribution
 from bothways.distributions.normal import LogNormal, Normal
 from bothways.distributions.quadrature import Quadrature
@@ -67,24 +68,31 @@ def _checked(
     shape: tuple[int, int],
     settings: Settings,
 ) -> Sample:
-    """Draws from `normal`, with its Pareto k. Yao and others, "Yes, but did it work?" (2018)."""
+    """Draws from `normal`, with its Pareto k (Yao and others 2018) and a check of its tails."""
     kept = math.prod(shape)
     points = settings.generator().standard_normal((max(kept, FEWEST_CHECKED), len(terms)))
-    with settings.execution.workers("Checking", len(points) // 1000) as workers:
+    wide = cauchy_points(len(terms), settings.substream(1))
+    with settings.execution.workers("Checking", (len(points) + len(wide)) // 1000) as workers:
         log_densities, _, draws = evaluate(posterior, normal, points, workers)
+        far_densities, _, far_draws = evaluate(posterior, normal, wide, workers)
     log_weights, pareto_k = _weighed(log_densities - log_standard_normal(points))
     log_mass = float(logsumexp(log_weights)) - math.log(len(points)) + normal.log_volume
     made = Sample.of(method, terms, draws[:kept].T.reshape(-1, *shape), pareto_k=pareto_k)
+    made = replace(made, margins=_margins(posterior.prior, normal), log_mass=log_mass)
+    weights = mixture_weights(points, wide, np.concatenate([log_densities, far_densities]))
+    limits = made.summaries(TAIL)[[2, 4]] if made.margins else np.quantile(draws, [TAIL, 1 - TAIL], axis=0)
+    misplaced = misplaced_limit(terms, limits, np.concatenate([draws, far_draws]), weights)
     # Weights cannot show a mode that no draw came near, and they hide draws that are impossible.
     checks = (
         (pareto_k > LARGEST_PARETO_K, f"Pareto k is {pareto_k:.2f}, above {LARGEST_PARETO_K}"),
+        (misplaced and not pareto_k > LARGEST_PARETO_K, misplaced),
         (len(posterior.peaks) > 1, "it covers only one of the modes"),
         (np.isneginf(log_densities).mean() > 0.01, "some of its draws have no posterior density"),
     )
     faults = "; ".join(fault for failed, fault in checks if failed)
     message = f'The {method} approximation is far from the posterior: {faults}. Use engine="nuts".'
     notes = [Note("poor-approximation", message, approach="bayesian")] if faults else []
-    return replace(made, notes=notes, margins=_margins(posterior.prior, normal), log_mass=log_mass)
+    return replace(made, notes=notes)
 
 
 def _margins(prior: Prior, normal: Whitening) -> NormalMixtures | None:
@@ -131,11 +139,6 @@ def _weighed(log_ratios: Floats) -> tuple[Floats, float]:
         tail = np.sort(log_ratios)[-3 * math.isqrt(len(log_ratios)) :]
         pareto_k = min(pareto_k, np.mean(tail[1:] - tail[0]))
     return log_weights, float(pareto_k)
-
-
-def log_standard_normal(points: Floats) -> Floats:
-    values: Floats = -0.5 * (np.vecdot(points, points) + points.shape[1] * math.log(2 * math.pi))
-    return values
 
 
 def _balanced(size: int, settings: Settings) -> Floats:

@@ -7,18 +7,20 @@ WAIC" (2017).
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from bothways.arrays import Floats
+from bothways.arrays import Booleans, Floats
 from bothways.bayesian.importance import LARGEST_PARETO_K, smoothed
 from bothways.errors import InputError
 from bothways.execution import Execution
-from bothways.models.density import Observations
+from bothways.models.density import Observations, Predicted, Predicting
 from bothways.records import Note
 
 # Of rows × draws, in memory at once for each thread.
@@ -34,7 +36,9 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Loo:
-    """How well a model predicts each row from all the others. ``a - b`` compares two models of the same rows.
+    """How well a model predicts each row from all the others.
+
+    ``a - b`` compares two models of the same outcome in the same rows, and refuses any others.
 
     Attributes
     ----------
@@ -65,6 +69,8 @@ class Loo:
     pointwise: Floats = field(repr=False)
     pareto_k: Floats = field(repr=False)
     frequencies: Floats = field(repr=False)
+    _predicted: Predicted = field(default=Predicted(), repr=False)
+    _kept: Booleans | None = field(default=None, repr=False)
 
     def __sub__(self, other: Loo) -> Difference:
         if not isinstance(other, Loo):
@@ -74,7 +80,33 @@ class Loo:
                 f"The models are of different rows ({self.frequencies.sum():,.0f} and "
                 f"{other.frequencies.sum():,.0f}). Fit both to the same rows, with none missing in either."
             )
+        _require_same_rows(self._kept, other._kept)
+        _require_same_outcome(self._predicted, other._predicted)
         return _total(self.pointwise - other.pointwise, self.frequencies)
+
+
+def _require_same_rows(ours: Booleans | None, theirs: Booleans | None) -> None:
+    # Of tables that differ in length, one may be the other without its incomplete rows.
+    if ours is not None and theirs is not None and len(ours) == len(theirs) and (ours != theirs).any():
+        raise InputError(
+            "The models are of different rows: each dropped some that the other used. "
+            "Fit both to the same rows, with none missing in either."
+        )
+
+
+def _require_same_outcome(ours: Predicted, theirs: Predicted) -> None:
+    pairs = list(product(ours.candidates, theirs.candidates))
+    if pairs and not any(np.array_equal(*pair) for pair in pairs):
+        raise InputError(
+            "The models are of different outcomes, or of different rows or another order of them. Fit both "
+            "to one outcome in one table. A density of log(y) cannot be set against one of y: for that, "
+            "subtract the sum of log(y) from its elpd."
+        )
+    if {ours.discrete, theirs.discrete} == {True, False}:
+        raise InputError(
+            "One model gives the probability of a count and the other a density, so their elpd are not on "
+            "one scale. Compare two families of counts, or two of measurements."
+        )
 
 
 @np.errstate(all="ignore")
@@ -93,7 +125,13 @@ def leave_one_out(observations: Observations, draws: Floats, execution: Executio
     )
     notes = (Note("poor-approximation", message, approach="bayesian"),) if unreliable else ()
     p_loo = float(frequencies @ (fitted - pointwise))
-    return Loo(*_total(pointwise, frequencies), p_loo, notes, pointwise, pareto_k, frequencies)
+    predicted = observations.predicted if isinstance(observations, Predicting) else Predicted()
+    return Loo(*_total(pointwise, frequencies), p_loo, notes, pointwise, pareto_k, frequencies, predicted)
+
+
+def among(kept: Booleans | None, loo: Callable[[], Loo]) -> Loo:
+    """What `loo` gives, knowing which rows of their table were `kept`."""
+    return replace(loo(), _kept=kept)
 
 
 def _block(observations: Observations, draws: Floats, rows: slice) -> Floats:

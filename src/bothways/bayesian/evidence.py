@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from bothways.arrays import Floats
-from bothways.bayesian.approximation import FEWEST_CHECKED, log_standard_normal
+from bothways.bayesian.approximation import FEWEST_CHECKED
 from bothways.bayesian.chains import evaluate
+from bothways.bayesian.tails import log_standard_normal
 from bothways.models.posterior import Posterior
 from bothways.settings import Settings
 

@@ -11,6 +11,7 @@ import numpy as np
 from bothways.arrays import Floats
 from bothways.bayesian.chains import TASK_SECONDS, spacing
 from bothways.bayesian.sample import Sample
+from bothways.models.density import Predicted
 from bothways.models.mixed.model import MixedModel
 from bothways.models.mixed.partials import correlated
 from bothways.models.mixed.system import System
@@ -69,6 +70,10 @@ class Effects:
     @property
     def frequencies(self) -> Floats:
         return self.model.outcomes.frequencies
+
+    @property
+    def predicted(self) -> Predicted:
+        return self.model.fixed.predicted
 
     def log_likelihoods(self, terms: Floats, rows: slice) -> Floats:
         """As `Observations`, given the effects. `terms` must be the transpose of `pooled`."""

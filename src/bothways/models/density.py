@@ -111,6 +111,30 @@ class Observations(Protocol):
         """
 
 
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """What the rows' log-likelihoods are of. Only models of the same thing can be compared.
+
+    Attributes
+    ----------
+    candidates
+        The outcome by row or, if a model does not say which it is, each column that it may be.
+    discrete
+        Whether the likelihoods are probabilities and not densities, if that is known.
+    """
+
+    candidates: tuple[Floats, ...] = ()
+    discrete: bool | None = None
+
+
+@runtime_checkable
+class Predicting(Protocol):
+    """`Observations` that can say what they are of."""
+
+    @property
+    def predicted(self) -> Predicted: ...
+
+
 class Settling:
     """A density that is level once a search's steps have become negligible.
 

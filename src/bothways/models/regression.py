@@ -9,6 +9,7 @@ import numpy as np
 
 from bothways.arrays import Floats
 from bothways.models.binomial import BinomialFamily
+from bothways.models.density import Predicted
 from bothways.models.family import Family, Outcomes, RegressionLikelihood
 from bothways.models.gaussian import GaussianFamily
 from bothways.models.negative_binomial import NegativeBinomialFamily
@@ -38,6 +39,10 @@ class Observed:
     @property
     def frequencies(self) -> Floats:
         return self.outcomes.frequencies
+
+    @property
+    def predicted(self) -> Predicted:
+        return Predicted((self.outcomes.values,), discrete=self.family.size is not None)
 
     def log_likelihoods(self, terms: Floats, rows: slice) -> Floats:
         some, linear = self.outcomes.take(rows), terms[:, : self.size] @ self.matrix[rows].T
