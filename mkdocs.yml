@@ -71,6 +71,7 @@ nav:
       - Methods and papers: methods.md
   - In and out:
       - Data: data.md
+      - Formulas: formulas.md
       - Large data: large-data.md
       - Results: results.md
       - Plots and reports: plots-and-reports.md

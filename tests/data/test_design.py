@@ -91,7 +91,7 @@ def test_dropped_rows_leave_no_level_and_no_mark_on_the_centre():
     data = {"y": [1, None, 3, 4], "x": [1, 100, 3, 5], "g": ["a", "b", "c", "a"], "w": [1, 1, 2, None]}
     design = read_design("y ~ center(x) + g", data, weights="w", trials=None)
     assert design.terms == ("Intercept", "center(x)", "g[T.c]")
-    assert design.matrix[:, 1].tolist() == [-1, 1]
+    assert design.matrix[:, 1].tolist() == pytest.approx([-4 / 3, 2 / 3])
     assert design.rows["weights"].counts().tolist() == [1, 2]
     assert design.rows.dropped.rows == 2
 
@@ -179,10 +179,11 @@ def test_a_formula_is_not_a_program(formula, term, tmp_path):
         ("y ~ x +", "cannot be read"),
         ("y ~ (x", "cannot be read"),
         ("y ~ log(x", "cannot be read"),
-        ("y ~ (x - x)/z", "cannot be read"),
+        ("y ~ (x - x)/z", "formula"),
         ("y ~ scale(x, ddof=60)", "ddof"),
         ("y ~ dose mg", "backticks"),
-        ("y + x ~ z", "one outcome"),
+        ("y | k ~ z", "trials="),
+        ("y:x ~ z", "cannot be read"),
         ("y ~ y + x", "both sides"),
         ("y ~ Y + x", "both sides"),
         ("log(x) ~ log(x)", "both sides"),
@@ -203,7 +204,7 @@ def test_a_formula_is_not_a_program(formula, term, tmp_path):
         ("y ~ I('a' * 99999999999)", "text where a number belongs"),
         ("y ~ poly(x, 1000000)", "from 1 to 20"),
         ("y ~ bs(x, df=1000000000)", "from 1 to 100"),
-        ("y ~ (x + z + g + h + k)**20", "expands"),
+        ("y ~ (" + " + ".join(f"x{i}" for i in range(20)) + ")**20", "expands"),
         ("y ~ " + "*".join(f"x{i}" for i in range(40)), "expands"),
         ("y ~ C(x):C(z):C(`dose mg`)", "at most 5,000"),
         pytest.param("y ~ " + "(" * 500 + "x" + ")" * 500, "deep", id="nested"),

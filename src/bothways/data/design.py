@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from bothways.arrays import Floats
+import numpy as np
+
+from bothways.arrays import Booleans, Floats
 from bothways.data.columns import Column
 from bothways.data.encoding import Encoding
 from bothways.data.evaluation import Evaluation
 from bothways.data.factors import as_column
-from bothways.data.formula import Formula, parse_formula
+from bothways.data.formula import Formula, Names, parse_formula
 from bothways.data.labels import folded
 from bothways.data.rows import Rows, select
 from bothways.data.tables import open_table
@@ -19,29 +21,70 @@ from bothways.errors import InputError, quoted
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A regression's data. `matrix` is rows by terms, in Fortran order; `rows` has the other columns."""
+    """A regression's data. `matrix` is rows by terms, in Fortran order; `rows` has the other columns.
+
+    `frequencies` are those that centres and knots were learnt with, if any.
+    """
 
     matrix: Floats
     outcome: Column
     rows: Rows
     encoding: Encoding
     formula: Formula
+    frequencies: Floats | None
 
     @classmethod
     def of(cls, formula: Formula, rows: Rows) -> Design:
         """`rows` has each of the formula's columns under its name with "~" before it."""
-        columns = {key[1:]: column for key, column in rows.columns.items() if key.startswith("~")}
-        outcome = as_column(Evaluation(formula.outcome, columns, {}), formula.outcome.tree)
+        frequencies = None
+        if formula.counts_weights and (weights := rows.get("weights")) is not None:
+            frequencies = read_frequencies(weights)
+            # A row that occurs 0 times has no say in the levels or the range of a column.
+            if not (occurs := frequencies > 0).any():
+                raise InputError(f"weights: every value of {quoted(weights.name)} is 0, so no row counts.")
+            if not occurs.all():
+                rows, frequencies = _taken(rows, occurs), frequencies[occurs]
+        columns = formula_columns(rows)
+        outcome = as_column(Evaluation(formula.outcome, columns, {}, frequencies), formula.outcome.tree)
         if outcome.name in {columns[f.name].name if f.name in columns else f.name for f in formula.factors}:
             raise InputError(
                 f"formula: {quoted(outcome.name)} is on both sides of ~. Remove it on the right."
             )
-        encoding, matrix = Encoding.fit(formula, columns, len(rows))
-        return cls(matrix, outcome, rows, encoding, formula)
+        encoding, matrix = Encoding.fit(formula, columns, len(rows), frequencies)
+        return cls(matrix, outcome, rows, encoding, formula, frequencies)
 
     @property
     def terms(self) -> tuple[str, ...]:
         return self.encoding.terms
+
+
+def formula_columns(rows: Rows) -> dict[str, Column]:
+    return {key[1:]: column for key, column in rows.columns.items() if key.startswith("~")}
+
+
+def outcome_of(formula: Formula, columns: Mapping[str, Column]) -> Column:
+    """In a part of the fit's rows, which need not have every label. The outcome must learn no centre."""
+    outcome = formula.outcome
+    return as_column(Evaluation(outcome, columns, {text: {} for text in outcome.texts}), outcome.tree)
+
+
+def read_frequencies(weights: Column) -> Floats:
+    values = weights.numbers()
+    weights.require(
+        values == np.rint(values),
+        "is not a whole number. weights= says how many times each row occurs, so it takes no sampling, "
+        "propensity or precision weights: rounded or rescaled, those would give a wrong interval. For "
+        "estimates with standard errors use bw.pool, and for shares of many trials, trials=.",
+    )
+    return weights.counts()
+
+
+def _taken(rows: Rows, wanted: Booleans) -> Rows:
+    kept = rows.kept.copy()
+    kept[rows.kept] = wanted
+    return replace(
+        rows, columns={key: column.take(wanted) for key, column in rows.columns.items()}, kept=kept
+    )
 
 
 def _each_row(data: object, _: Formula, arguments: Mapping[str, object]) -> Rows:
@@ -66,16 +109,17 @@ def read_design(
     [[1.0, 7.0, 1.0]]
     """
     source = data
-    spoken_for = {folded(name) for name in other_columns.values() if isinstance(name, str)}
+    others = [name for name in other_columns.values() if isinstance(name, str)]
 
-    def free_columns(named: Sequence[str]) -> list[str]:
+    def names_of(named: Sequence[str]) -> Names:
         nonlocal source
-        source = table = open_table(data, named)  # opened once: standard input cannot be read again
-        return [name for name in table.names if name and folded(name) not in spoken_for]
+        if data is None:
+            raise InputError("data must be the table that holds the formula's columns.")
+        source = table = open_table(data, [*named, *others])  # only once: standard input cannot be read again
+        spoken_for = set(map(folded, others))
+        return Names(table.names, [name for name in table.names if name and folded(name) not in spoken_for])
 
-    parsed = parse_formula(formula, free_columns)
-    if data is None:
-        raise InputError("data must be the table that holds the formula's columns.")
+    parsed = parse_formula(formula, names_of)
     # No keyword can start with "~", so these cannot clash with the others.
     rows = choose(source, parsed, {f"~{name}": name for name in parsed.columns} | other_columns)
     if not len(rows):

@@ -38,14 +38,16 @@ class Encoding:
     terms: tuple[str, ...]
 
     @classmethod
-    def fit(cls, formula: Formula, columns: Mapping[str, Column], rows: int) -> tuple[Encoding, Floats]:
+    def fit(
+        cls, formula: Formula, columns: Mapping[str, Column], rows: int, frequencies: Floats | None
+    ) -> tuple[Encoding, Floats]:
         """The encoding that these rows give the formula, and their matrix."""
         _check_size(rows, len(formula.terms))
         factors: list[Factor] = []
         values: list[Values] = []
         held = 0
         for expression in formula.factors:
-            factor, value = fit_factor(expression, columns)
+            factor, value = fit_factor(expression, columns, frequencies)
             factors.append(factor)
             values.append(value)
             held += factor.width(True)
@@ -64,11 +66,7 @@ class Encoding:
     @property
     def labelled(self) -> list[str]:
         """The columns whose spelling may matter: those in categories, and those compared with text."""
-        factors = (
-            f
-            for f in self.factors
-            if isinstance(f, Category) or "==" in f.expression.name or "!=" in f.expression.name
-        )
+        factors = (each for each in self.factors if isinstance(each, Category) or each.expression.compares)
         return [name for factor in factors for name in factor.expression.columns]
 
     def matrix_for(self, data: object) -> Floats:
@@ -85,6 +83,10 @@ class Encoding:
                     f"{column.place(int(column.cells.missing.argmax()))}: the value is missing. "
                     "Fill it in or remove the row."
                 )
+        return self.matrix_of(columns, rows)
+
+    def matrix_of(self, columns: Mapping[str, Column], rows: int) -> Floats:
+        """The matrix of complete columns, by their names."""
         _check_size(rows, len(self.terms))
         return self._matrix([factor.values(columns) for factor in self.factors], rows, columns)
 

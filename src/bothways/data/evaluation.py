@@ -3,15 +3,19 @@
 import ast
 from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bothways.arrays import Floats
+from bothways.data.cells import Numeric
 from bothways.data.columns import Column
+from bothways.data.comparisons import LabelComparison
 from bothways.data.expressions import OPERATORS, ROW_BY_ROW, STATEFUL, Expression
-from bothways.data.labels import find_labels
-from bothways.errors import quoted, suggestion, whole_number
+from bothways.data.weighted_transforms import reweighted
+from bothways.errors import quoted, whole_number
 
 LARGEST_DESIGN = 500_000_000
 WIDEST_BASIS = 100
@@ -28,11 +32,20 @@ class Basis:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """An expression on some rows. `learnt` holds means and knots: filled by the fit, reused for new rows."""
+    """An expression on some rows.
+
+    Attributes
+    ----------
+    learnt
+        Means and knots: filled by the fit, and reused for new rows.
+    frequencies
+        How often each row of the fit counts in those, if not once. None of them is 0.
+    """
 
     expression: Expression
     columns: Mapping[str, Column]
     learnt: dict[str, dict[str, Any]]
+    frequencies: Floats | None = None
 
     def of(self, node: ast.expr) -> Floats | Basis:
         with np.errstate(all="ignore"):
@@ -50,18 +63,14 @@ class Evaluation:
                 return self.columns[str(self.expression.word(node))].numbers()
             case ast.Constant(value=int() | float() as number):
                 return self._finite(np.asarray(float(number)), node)
-            case ast.Compare(
-                left=ast.Name() as name,
-                ops=[ast.Eq() | ast.NotEq() as op],
-                comparators=[ast.Constant(value=str() as label)],
-            ):
-                return np.asarray(self._is(name, label) == isinstance(op, ast.Eq), dtype=float)
+            case ast.Compare(left=left, ops=ops, comparators=others):
+                sides = zip(ops, pairwise([left, *others]), strict=True)
+                return reduce(np.minimum, (self._compared(type(op), *pair) for op, pair in sides))
+            case ast.BoolOp(op=op, values=parts):
+                return np.asarray(reduce(OPERATORS[type(op)], map(self._single, parts)), dtype=float)
             case ast.UnaryOp(op=op, operand=operand):
                 return self._apply(OPERATORS[type(op)], [operand], node)
-            case (
-                ast.BinOp(left=left, op=op, right=right)
-                | ast.Compare(left=left, ops=[op], comparators=[right])
-            ):
+            case ast.BinOp(left=left, op=op, right=right):
                 return self._apply(OPERATORS[type(op)], [left, right], node)
             case ast.Call():
                 function = self.expression.function(node)
@@ -81,14 +90,26 @@ class Evaluation:
     def _apply(self, function: Callable[..., Any], operands: list[ast.expr], node: ast.expr) -> Floats:
         return self._finite(np.asarray(function(*map(self._single, operands)), dtype=float), node)
 
-    def _is(self, name: ast.Name, label: str) -> Floats:
-        labels = self.columns[str(self.expression.word(name))].labels()
-        [index] = find_labels([label], labels.names)
-        # New rows need not hold the label; at the fit, its absence means a slip of the pen.
-        if index < 0 and label not in self.learnt:
-            raise self.expression.error(f"names a label that no row has. {suggestion(label, labels.names)}")
-        self.learnt.setdefault(label, {})
-        return np.asarray(labels.codes == index, dtype=float)
+    def _compared(self, operator: type, left: ast.expr, right: ast.expr) -> Floats:
+        if operator in (ast.Is, ast.IsNot):
+            raise self.expression.error("asks for missing cells, whose rows are dropped. Fill them in first.")
+        if isinstance(right, ast.List | ast.Tuple | ast.Set):
+            if not right.elts:
+                raise self.expression.error("has an empty list.")
+            among = reduce(np.maximum, (self._compared(ast.Eq, left, each) for each in right.elts))
+            return among if operator is ast.In else 1 - among
+        found = LabelComparison(self.expression, self.columns, self.learnt).of(left, operator, right)
+        if found is None:
+            # A float32 cell of 0.1 is not the double 0.1, but is meant to equal it.
+            kind = np.float32 if self._is_float32(left) or self._is_float32(right) else np.float64
+            sides = (self._single(side) for side in (left, right))
+            found = OPERATORS[operator](*(side if side.ndim else side.astype(kind) for side in sides))
+        return np.asarray(found, dtype=float)
+
+    def _is_float32(self, node: ast.expr) -> bool:
+        name = self.expression.word(node)
+        cells = None if name is None else self.columns[name].cells
+        return isinstance(cells, Numeric) and cells.values.dtype == np.float32
 
     def _transform(self, function: str, call: ast.Call) -> Floats | Basis:
         transform, known = STATEFUL[function]
@@ -106,8 +127,11 @@ class Evaluation:
             raise self.expression.error(
                 f"has over {WIDEST_BASIS} columns or {LARGEST_DESIGN:,} numbers. Use fewer."
             )
-        state = self.learnt.setdefault(ast.dump(call), {})
+        is_fit, state = ast.dump(call) not in self.learnt, self.learnt.setdefault(ast.dump(call), {})
         try:
+            if is_fit and self.frequencies is not None:
+                transform(values, **options, _state=state)
+                state |= reweighted(function, options, state, values, self.frequencies)
             result = transform(values, **options, _state=state)
         except (ValueError, TypeError, IndexError, ZeroDivisionError) as error:
             raise self.expression.error(f"cannot be computed on these rows: {quoted(error, 200)}") from None

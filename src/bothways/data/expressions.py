@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,9 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.BitAnd: np.logical_and,
     ast.BitOr: np.logical_or,
     ast.Invert: np.logical_not,
+    ast.Not: np.logical_not,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
     ast.Lt: np.less,
@@ -69,12 +72,15 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 # A string, a name in backticks, a bare name (dots and all: Sepal.Length), or R's sign for a power.
 _PIECE = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*=[^=])|\^""")
+_LOGIC = ("and", "or", "not", "in", "is")
 _STAND_IN = re.compile(r"""("[^"]*"|'[^']*')|\b_(\d+)\b""")
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
     """A parsed expression. In `tree`, the name `_3` stands for `words[3]`, which Python need not accept.
+
+    Messages say that it was given as `argument`.
 
     Examples
     --------
@@ -86,44 +92,35 @@ class Expression:
     name: str
     tree: ast.expr
     words: tuple[str, ...]
+    argument: str = "formula"
 
     @classmethod
     def of_column(cls, name: str) -> Expression:
         return cls(name, ast.Name("_0"), (name,))
 
     @classmethod
-    def parse(cls, text: str) -> Expression:
+    def parse(cls, text: str, argument: str = "formula") -> Expression:
+        given = f"{argument}: {quoted(text)}"
         if len(text) > LONGEST_EXPRESSION:
+            raise InputError(f"{given} has over {LONGEST_EXPRESSION:,} characters. Shorten it.")
+        # A column may be called "or", as in log(or).
+        if (parsed := _tree(text, _LOGIC) or _tree(text, ())) is None:
             raise InputError(
-                f"formula: {quoted(text)} has over {LONGEST_EXPRESSION:,} characters. Shorten it."
+                f"{given} cannot be read. Check its brackets, put text in quotes and odd names in "
+                "`backticks`, and for logic write ==, !=, and, or, not, and in [...]."
             )
-        words: dict[str, int] = {}
-
-        def stand_in(piece: re.Match[str]) -> str:
-            if piece[1] or piece[3] in ("True", "False", "None", "TRUE", "FALSE"):
-                return piece[1] or piece[3].title()
-            return "**" if piece[0] == "^" else f"_{words.setdefault(piece[2] or piece[3] or '', len(words))}"
-
-        try:
-            tree = ast.parse(_PIECE.sub(stand_in, text).strip(), mode="eval").body
-        except (SyntaxError, ValueError):
-            raise InputError(
-                f"formula: {quoted(text)} cannot be read. Check its brackets and operators."
-            ) from None
+        tree, words = parsed
         nodes = list(ast.walk(tree))
         if (
             sum(isinstance(node, ast.expr) and not isinstance(node, ast.Constant) for node in nodes)
             > MOST_OPERATIONS
         ):
-            raise InputError(f"formula: {quoted(text)} has over {MOST_OPERATIONS} parts. Shorten it.")
-        known = {f"_{index}": word for word, index in words.items()}
+            raise InputError(f"{given} has over {MOST_OPERATIONS} parts. Shorten it.")
+        known = {f"_{index}": word for index, word in enumerate(words)}
         if any(isinstance(node, ast.Name) and node.id not in known for node in nodes):
-            raise InputError(f"formula: {quoted(text)} cannot be read. Put odd names in `backticks`.")
-        return cls(
-            _STAND_IN.sub(lambda part: part[1] or known.get(part[0], part[0]), ast.unparse(tree)),
-            tree,
-            tuple(words),
-        )
+            raise InputError(f"{given} cannot be read. Put odd names in `backticks`.")
+        name = _STAND_IN.sub(lambda part: part[1] or known.get(part[0], part[0]), ast.unparse(tree))
+        return cls(name, tree, words, argument)
 
     def word(self, node: ast.expr) -> str | None:
         """The name that `node` is, if it is one."""
@@ -134,37 +131,79 @@ class Expression:
         """The columns that the expression reads. Raises InputError if it holds anything not allowed."""
         return tuple(dict.fromkeys(self._columns(self.tree)))
 
+    @property
+    def texts(self) -> list[str]:
+        """The texts in quotes, such as the labels that it compares with."""
+        constants = (node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant))
+        return [constant for constant in constants if isinstance(constant, str)]
+
+    @property
+    def compares(self) -> bool:
+        return any(isinstance(node, ast.Compare) for node in ast.walk(self.tree))
+
+    @property
+    def learning_calls(self) -> list[ast.Call]:
+        """The calls that learn from the rows, in the order in which they start in the text."""
+        return list(self._learning_calls(self.tree))
+
+    def _learning_calls(self, node: ast.AST) -> Iterator[ast.Call]:
+        if isinstance(node, ast.Call) and str(self.word(node.func)).removeprefix("np.") in STATEFUL:
+            yield node
+        for child in ast.iter_child_nodes(node):
+            yield from self._learning_calls(child)
+
     def _columns(self, node: ast.expr) -> list[str]:
         match node:
             case ast.Name():
                 return [str(self.word(node))]
             case ast.Constant(value=int() | float() | str()):
                 return []
-            case ast.Compare() if any(
-                isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr)
-                for side in (node.left, *node.comparators)
-            ):
-                # R reads x > 2 & b as (x > 2) & b, and Python as x > (2 & b).
-                raise self.error("needs brackets around each comparison, as in I((x > 2) & (z < 0)).")
+            case ast.Compare():
+                parts = self._compared(node)
+            case ast.BoolOp(values=values):
+                parts = values
             case ast.UnaryOp(op=op) if type(op) in OPERATORS:
-                return self._columns(node.operand)
-            case (
-                ast.BinOp(left=left, op=op, right=right)
-                | ast.Compare(left=left, ops=[op], comparators=[right])
-            ) if type(op) in OPERATORS:
-                return self._columns(left) + self._columns(right)
+                parts = [node.operand]
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
+                parts = [left, right]
             case ast.Call(func=ast.Name()):
-                return [name for operand in self._operands(node) for name in self._columns(operand)]
-        raise self.error(
-            "is not allowed. Use columns, numbers, arithmetic, comparisons and the listed functions."
-        )
+                parts = self._operands(node)
+            case _:
+                raise self.error(
+                    "is not allowed. Use columns, numbers, arithmetic, comparisons and the listed functions."
+                )
+        return [name for part in parts for name in self._columns(part)]
+
+    def _compared(self, node: ast.Compare) -> list[ast.expr]:
+        sides = [node.left, *node.comparators]
+        if any(isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr | ast.Invert) for side in sides):
+            # R reads x > 2 & b as (x > 2) & b, and Python as x > (2 & b).
+            raise self.error(
+                "needs brackets around each comparison, as in (x > 2) & (z < 0), or write and, or, not."
+            )
+        match node:
+            case ast.Compare(
+                ops=[ast.In() | ast.NotIn()], comparators=[ast.List() | ast.Tuple() | ast.Set() as of]
+            ):
+                return [node.left, *of.elts]
+            case ast.Compare(
+                left=ast.Name(), ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=None)]
+            ):
+                return [node.left]
+        if any(isinstance(side, ast.Constant) and side.value is None for side in sides):
+            raise self.error("compares with None. For missing cells write x is None, or x is not None.")
+        if not all(type(op) in OPERATORS for op in node.ops):
+            raise self.error('needs == to compare with one value, and in ["a", "b"] with several.')
+        return sides
 
     def function(self, call: ast.Call) -> str:
         name = str(self.word(call.func)).removeprefix("np.")
         name = _SYNONYMS.get(name, name)
         if name not in FUNCTIONS:
             advice = _ADVICE.get(name) or suggestion(name, FUNCTIONS, most=len(FUNCTIONS))
-            raise InputError(f"formula: {quoted(name)} is not a function that a formula may call. {advice}")
+            raise InputError(
+                f"{self.argument}: {quoted(name)} is not a function that may be called. {advice}"
+            )
         return name
 
     def _operands(self, call: ast.Call) -> list[ast.expr]:
@@ -197,10 +236,31 @@ class Expression:
             ) from None
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"formula: {quoted(self.name)} {problem}")
+        return InputError(f"{self.argument}: {quoted(self.name)} {problem}")
+
+
+def _tree(text: str, keywords: Collection[str]) -> tuple[ast.expr, tuple[str, ...]] | None:
+    """The tree with stand-ins for all names but `keywords`, and those names. None if it is no expression."""
+    words: dict[str, int] = {}
+
+    def stand_in(piece: re.Match[str]) -> str:
+        if piece[1] or piece[3] in keywords:
+            return piece[0]
+        if piece[3] in ("True", "False", "None", "TRUE", "FALSE"):
+            return piece[3].title()
+        return "**" if piece[0] == "^" else f"_{words.setdefault(piece[2] or piece[3] or '', len(words))}"
+
+    try:
+        return ast.parse(" ".join(_PIECE.sub(stand_in, text).splitlines()).strip(), mode="eval").body, tuple(
+            words
+        )
+    except (SyntaxError, ValueError):
+        return None
 
 
 _ADVICE = {
+    "c": 'Write a list as ["a", "b"], and categories as C(g).',
+    **dict.fromkeys(("is.na", "isna", "isnull", "isnan"), "In where=, write x is None, or x is not None."),
     "cbind": "Put the successes left of ~, and name the column of trials with trials=.",
     "offset": "Name the column with exposure=, without its log.",
     "relevel": "Write C(g, contr.treatment('b')).",

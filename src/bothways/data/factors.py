@@ -102,9 +102,11 @@ class Category:
 Factor = Measure | Category
 
 
-def fit_factor(expression: Expression, columns: Mapping[str, Column]) -> tuple[Factor, Values]:
+def fit_factor(
+    expression: Expression, columns: Mapping[str, Column], frequencies: Floats | None
+) -> tuple[Factor, Values]:
     """What kind of factor `expression` is on these rows, and its values there."""
-    evaluation = Evaluation(expression, columns, {})
+    evaluation = Evaluation(expression, columns, {}, frequencies)
     name = expression.word(expression.tree)
     if _call_of_c(expression) or (name is not None and _is_category(columns[name], name)):
         return _fit_category(evaluation)
@@ -173,7 +175,8 @@ def labelled_column(evaluation: Evaluation) -> Column:
     call = _call_of_c(evaluation.expression)
     node = call.args[0] if call else evaluation.expression.tree
     column = as_column(evaluation, node)
-    if isinstance(node, ast.Compare) and isinstance(column.cells, Numeric):
+    is_logical = isinstance(node, ast.Compare | ast.BoolOp) or isinstance(getattr(node, "op", None), ast.Not)
+    if is_logical and isinstance(column.cells, Numeric):
         return replace(column, cells=replace(column.cells, values=column.cells.values == 1))
     return column
 

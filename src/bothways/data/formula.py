@@ -1,40 +1,53 @@
-"""A formula's text to its terms. Formulaic does the algebra, on stand-ins for the user's expressions."""
+"""A formula's text to its outcome and terms. Formulaic parses stand-ins for the user's expressions."""
 
 from __future__ import annotations
 
-import math
+import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-import formulaic
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
-from formulaic.parser.types import ASTNode, Token
+from formulaic.parser.types import Token
 
+from bothways.data.algebra import Algebra
 from bothways.data.expressions import Expression
 from bothways.data.group_syntax import Bar, split_bars
 from bothways.data.labels import folded
-from bothways.errors import InputError, quoted
+from bothways.errors import InputError, quoted, suggestion
 
 LONGEST_FORMULA = 50_000
 DEEPEST_NESTING = 30
 MOST_TERMS = 5000
-# Formulaic multiplies (a + b + c)**3 out into 27 products before it drops those that repeat.
-MOST_PRODUCTS = 50_000
-_PLAIN_SUM = re.compile(r"f\d+ ~ (f\d+|\.)( \+ (f\d+|\.))*")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`""")
+_STRUCTURE = re.compile(rf"{_QUOTED.pattern}|[][(){{}}~]")
+_WORD, _CALL = re.compile(r"(?![\d.]+$)[\w.]+"), re.compile(r"[\w.]+\(.*\)")
+_WITH_OPERATOR = re.compile(r"(?=.*\w).*[-+*/^: ]")
+
+
+class Names(NamedTuple):
+    """Of all the columns of a table, and of those that a "." may stand for."""
+
+    every: Sequence[str] = ()
+    free: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
     """Each of `terms` lists the indices of the `factors` it multiplies; the intercept lists none.
 
+    Attributes
+    ----------
+    counts_weights
+        Whether centres and knots count a row as often as its weight says. In files of format 1 they do not.
+
     Examples
     --------
-    >>> formula = parse_formula("y ~ log(x) * g", lambda used: [])
+    >>> formula = parse_formula("y ~ log(x) * g", lambda named: Names())
     >>> [factor.name for factor in formula.factors], formula.terms
     (['log(x)', 'g'], ((), (0,), (1,), (0, 1)))
     """
@@ -43,6 +56,7 @@ class Formula:
     factors: tuple[Expression, ...]
     terms: tuple[tuple[int, ...], ...]
     groups: tuple[Grouping, ...] = ()
+    counts_weights: bool = True
 
     @property
     def columns(self) -> list[str]:
@@ -61,50 +75,78 @@ class Grouping:
     correlated: bool
 
 
-def parse_formula(text: object, other_columns: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
-    """`other_columns` gives, from the columns that the formula names, those that a "." may stand for."""
+def parse_formula(text: object, names_of: Callable[[Sequence[str]], Names]) -> Formula:
+    """`names_of` gives the table's names, from those that the formula seems to use."""
     if not isinstance(text, str):
         raise InputError(f'formula must be text such as "y ~ x", not {quoted(text)}.')
     if len(text) > LONGEST_FORMULA:
         raise InputError(f'formula has over {LONGEST_FORMULA:,} characters. "y ~ ." takes all other columns.')
+    left, right = _sides(text)
     try:
-        tokens, bars = split_bars(_tokens(text))
-        outcome = list(takewhile(lambda token: not token.token.startswith("~"), tokens))
+        tokens = list(tokenize(f"~{right}"))
+        try:
+            outcome = _outcome(left)
+            named = [name for each in (outcome, *map(_expression, tokens)) if each for name in each.columns]
+        except InputError:
+            _require_backticks(text, names_of(()).every)
+            raise
+        names = names_of(list(dict.fromkeys(named)))
+        _require_backticks(text, names.every)
+        tokens, bars = split_bars(tokens)
         groups = tuple(group for bar in bars for group in _groupings(outcome, bar))
-        grouped = [name for group in groups for factor in group.factors for name in factor.columns]
-        taken = set(map(folded, grouped))
-        fixed = _parse(
-            tokens,
-            lambda named: [name for name in other_columns([*named, *grouped]) if folded(name) not in taken],
-        )
-        return replace(fixed, groups=groups)
-    except (FormulaicError, SyntaxError, TypeError):  # formulaic's own, for x**02 and (x - x)/z
+        grouping = (factor for group in groups for factor in group.factors)
+        taken = {folded(name) for each in (outcome, *grouping) for name in each.columns}
+        free = [name for name in names.free if folded(name) not in taken]
+        return replace(_parse(outcome, tokens, Names(names.every, free)), groups=groups)
+    except (FormulaicError, SyntaxError, RecursionError):
         raise InputError(
             f"formula: {quoted(text, 200)} cannot be read. Check its brackets and operators, "
             "put names with spaces in `backticks`, and arithmetic in I(...)."
         ) from None
 
 
-def _tokens(text: str) -> list[Any]:
-    tokens = list(tokenize(text))
-    operators = "".join(token.token for token in tokens if token.kind is Token.Kind.OPERATOR)
-    if operators.count("~") != 1 or tokens[0].token.startswith("~") or tokens[-1].token == "~":
+def _sides(text: str) -> tuple[str, str]:
+    depth, tildes = 0, []
+    for mark in _STRUCTURE.finditer(text):
+        depth += (mark[0] in ("(", "[", "{")) - (mark[0] in (")", "]", "}"))
+        if depth > DEEPEST_NESTING:
+            raise InputError(f"formula has brackets over {DEEPEST_NESTING} deep. Simplify it.")
+        if mark[0] == "~" and not depth:
+            tildes.append(mark.start())
+    if len(tildes) != 1 or not (left := text[: tildes[0]].strip()) or not text[tildes[0] + 1 :].strip():
         raise InputError(
             f'formula: {quoted(text, 200)} needs one ~ between outcome and terms, as in "y ~ x".'
         )
-    depth = 0
-    for token in tokens:
-        if token.kind is Token.Kind.CONTEXT:
-            depth += 1 if token.token in "([" else -1
-        if depth > DEEPEST_NESTING:
-            raise InputError(f"formula has brackets over {DEEPEST_NESTING} deep. Simplify it.")
-    return tokens
+    return left, text[tildes[0] + 1 :]
 
 
-def _groupings(outcome: list[Any], bar: Bar) -> list[Grouping]:
+def _outcome(text: str) -> Expression:
+    """The left side is one expression, in which arithmetic is arithmetic."""
+    if _WORD.fullmatch(text):
+        return Expression.of_column(text)
+    outcome = Expression.parse(text[1:-1] if text[0] + text[-1] == "{}" else text)
+    match outcome.tree:
+        case ast.BinOp(left=ast.Name(), op=ast.BitOr()):
+            raise outcome.error("is not an outcome. Give trials= or weights=, or for either of two, a or b.")
+    return outcome
+
+
+def _require_backticks(text: str, columns: Sequence[str]) -> None:
+    """Refuse a column's name that would be read as algebra on other columns, as IL-1 would."""
+    bare = folded(_QUOTED.sub("`", text))
+    odd = (name for name in columns if _WITH_OPERATOR.match(name.strip()) and not _CALL.fullmatch(name))
+    for name in odd:
+        if folded(name) in bare and re.search(rf"(?<![\w.]){re.escape(folded(name))}(?![\w.(])", bare):
+            raise InputError(
+                f"formula: {quoted(name)} is the name of a column, but would be read in parts. Put it in "
+                "`backticks`, or if the parts are meant, space them otherwise."
+            )
+
+
+def _groupings(outcome: Expression, bar: Bar) -> list[Grouping]:
     """One for each term right of the bar, where a/b is a + a:b."""
-    left = [*outcome, Token("~", kind=Token.Kind.OPERATOR)]
-    effects, groups = (_parse(left + side, lambda _: []) for side in (bar.effects, bar.groups))
+    tilde = Token("~", kind=Token.Kind.OPERATOR)
+    effects, groups = (_parse(outcome, [tilde, *side], Names()) for side in (bar.effects, bar.groups))
     if not groups.factors:
         raise InputError("formula: name the column of groups right of |, as in (1|g).")
     return [
@@ -126,9 +168,9 @@ def _expression(token: Any) -> Expression | None:
     return Expression.of_column(token.token) if token.kind is Token.Kind.NAME and token.token != "." else None
 
 
-def _parse(tokens: Sequence[Any], other_columns: Callable[[Sequence[str]], Sequence[str]]) -> Formula:
+def _parse(outcome: Expression, tokens: Sequence[Any], names: Names) -> Formula:
+    """`tokens` begin with the ~."""
     expressions = [_expression(token) for token in tokens]
-    named = [column for expression in expressions if expression for column in expression.columns]
     known: dict[str, Expression] = {}
     stand_ins: dict[tuple[str, bool], str] = {}
 
@@ -138,100 +180,49 @@ def _parse(tokens: Sequence[Any], other_columns: Callable[[Sequence[str]], Seque
         known.setdefault(symbol, expression)
         return symbol
 
-    pieces = [stand_in(e) if e else token.token for token, e in zip(tokens, expressions, strict=True)]
-    pieces = ["%in%" if piece == "in" else piece for piece in pieces]  # the tokenizer drops its signs
-    dotted: list[str] = []
-    if "." in pieces:
-        rest = _rest(expressions, other_columns(named))
-        if pieces.count(".") * len(rest) > MOST_TERMS:
-            raise _too_many_terms()
-        dotted = list(map(stand_in, rest))
-    if _PLAIN_SUM.fullmatch(" ".join(pieces)):
-        # It needs no algebra, which for thousands of columns would take longer than the fit.
-        symbols = dict.fromkeys(
-            each for piece in pieces[2::2] for each in (dotted if piece == "." else [piece])
-        )
-        return _expand([[pieces[:1]], [[], *([symbol] for symbol in symbols)]], known)
-    return _expand(_sides(" ".join(_sum(dotted) if piece == "." else piece for piece in pieces)), known)
-
-
-def _rest(expressions: Sequence[Expression | None], columns: Sequence[str]) -> list[Expression]:
-    """The columns but the outcome's, spelled as in the formula so that ". - id" removes "ID"."""
-    found = [expression for expression in expressions if expression]
-    outcome = {folded(name) for expression in found[:1] for name in expression.columns}
-    spelled = {folded(e.name): e.name for e in found if e.name not in columns}
-    rest = [spelled.get(folded(name), name) for name in columns if folded(name) not in outcome]
-    if not rest:
-        raise InputError('formula: "." stands for the other columns, but there are none.')
-    return list(map(Expression.of_column, rest))
-
-
-def _sum(symbols: Sequence[str]) -> str:
-    """In halves, since formulaic copies all the terms so far for each + of a flat sum."""
-    half = len(symbols) // 2
-    return f"({_sum(symbols[:half])} + {_sum(symbols[half:])})" if half else symbols[0]
-
-
-def _sides(text: str) -> list[list[list[str]]]:
-    """The factors of each term, left and right of ~."""
-    parser = DefaultFormulaParser()
-    _check_expansion(parser.get_ast(text))
-    sides = formulaic.Formula(text, _parser=parser)
-    return [
-        [[f.expr for f in term.factors if f.expr != "1"] for term in side] for side in (sides.lhs, sides.rhs)
+    # The tokenizer drops the signs of %in%.
+    spelled = {".": "dot", "in": "%in%"}
+    pieces = [
+        stand_in(each) if each else spelled.get(token.token, token.token)
+        for token, each in zip(tokens, expressions, strict=True)
     ]
-
-
-def _expand(sides: Sequence[list[list[str]]], known: dict[str, Expression]) -> Formula:
-    left, right = sides
-    if len(left) != 1 or len(left[0]) != 1 or left[0][0] not in known:
-        raise InputError("formula: put one outcome left of ~, with any arithmetic in I(...).")
-    if not right:
-        raise InputError('formula has no terms. "y ~ 1" fits an intercept alone.')
-    if len(right) > MOST_TERMS:
-        raise _too_many_terms()
-    index = {symbol: i for i, symbol in enumerate(dict.fromkeys(symbol for term in right for symbol in term))}
-    if not index.keys() <= known.keys():
-        raise InputError("formula: a number multiplies a term. Write arithmetic inside I(...).")
-    terms = tuple(tuple(index[symbol] for symbol in term) for term in right)
-    return Formula(known[left[0][0]], tuple(known[symbol] for symbol in index), terms)
-
-
-def _check_expansion(root: Any) -> None:
-    """Count the products that formulaic would form, before it does."""
-    nodes = [root]
-    for node in nodes:  # not by recursion: a sum of a thousand terms is a thousand deep
-        if isinstance(node, ASTNode):
-            nodes.extend(node.args)
-    sizes: dict[int, float] = {}
-    work = 0.0
-    for node in reversed(nodes):
-        size = _size(node, [sizes[id(arg)] for arg in node.args]) if isinstance(node, ASTNode) else 1
-        sizes[id(node)] = size
-        # A sum copies its terms, which is far quicker than to multiply them.
-        work += size / 300 if isinstance(node, ASTNode) and node.operator.symbol in "+-~" else size
-        if work > 2 * MOST_PRODUCTS or size > MOST_PRODUCTS:
+    meanings = {symbol: [symbol] for symbol in known}
+    if dots := pieces.count("dot"):
+        if dots * len(names.free) > MOST_TERMS:
             raise _too_many_terms()
-
-
-def _size(node: Any, operands: Sequence[float]) -> float:
-    symbol = node.operator.symbol
-    if symbol in ("**", "^"):
-        power = node.args[1]
-        if not (isinstance(power, Token) and power.token.isdecimal() and 1 <= int(power.token) <= 20):
-            raise InputError(f"formula: {symbol} must be followed by a whole number from 1 to 20.")
-        if isinstance(node.args[0], Token):
-            raise InputError(
-                f"formula: x{symbol}2 is only x, as it crosses terms. For a power write I(x**2)."
-            )
-        return float(operands[0] ** int(power.token))
-    if symbol in (":", "*"):
-        return math.prod(operands) + (sum(operands) if symbol == "*" else 0)
-    return sum(operands)
+        meanings["dot"] = list(map(stand_in, _rest(expressions, names.free)))
+    excuse = partial(_excuse, known, names.every if dots else ())
+    algebra = Algebra(meanings, {symbol: each.name for symbol, each in known.items()}, excuse)
+    terms = algebra.terms(DefaultFormulaParser().get_ast(" ".join(["y", *pieces])).args[1])
+    if len(terms) > MOST_TERMS:
+        raise _too_many_terms()
+    if not terms:
+        raise InputError('formula has no terms. "y ~ 1" fits an intercept alone.')
+    index = {symbol: i for i, symbol in enumerate(dict.fromkeys(symbol for term in terms for symbol in term))}
+    factors = tuple(known[symbol] for symbol in index)
+    return Formula(outcome, factors, tuple(tuple(index[symbol] for symbol in term) for term in terms))
 
 
 def _too_many_terms() -> InputError:
-    return InputError(
-        f"formula expands to over {MOST_TERMS:,} terms, or {MOST_PRODUCTS:,} products. "
-        "Use fewer interactions."
+    return InputError(f"formula expands to over {MOST_TERMS:,} terms. Use fewer columns or interactions.")
+
+
+def _rest(expressions: Sequence[Expression | None], columns: Sequence[str]) -> list[Expression]:
+    """The columns, spelled as in the formula so that ". - id" removes "ID"."""
+    if not columns:
+        raise InputError('formula: "." stands for the other columns, but there are none.')
+    exact = set(columns)
+    spelled = {folded(each.name): each.name for each in expressions if each and each.name not in exact}
+    return [Expression.of_column(spelled.get(folded(name), name)) for name in columns]
+
+
+def _excuse(known: dict[str, Expression], dotted: Collection[str], symbol: str) -> None:
+    """After a dot, a column may be removed that the dot had already left out, such as that of the weights."""
+    name = known[symbol].name
+    if folded(name) in map(folded, dotted):
+        return
+    advice = "For a difference write I(a - b), and put a name with a hyphen in `backticks`."
+    raise InputError(
+        f"formula removes {quoted(name)}, which is not among the terms before it. "
+        f"{suggestion(name, filter(None, dotted)) if dotted else advice}"
     )

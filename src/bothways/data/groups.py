@@ -10,7 +10,7 @@ import numpy as np
 
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.data.columns import Column
-from bothways.data.design import Design
+from bothways.data.design import Design, formula_columns
 from bothways.data.encoding import Encoding
 from bothways.data.evaluation import Evaluation
 from bothways.data.expressions import Expression
@@ -112,10 +112,10 @@ class GroupTerm:
 
 def group_terms(design: Design, used: Booleans) -> tuple[GroupTerm, ...]:
     """On the rows that are `used`. Uncorrelated terms of the same groups become one."""
-    columns = {key[1:]: column for key, column in design.rows.columns.items() if key.startswith("~")}
+    columns = formula_columns(design.rows)
     terms: dict[object, GroupTerm] = {}
     for index, grouping in enumerate(design.formula.groups):
-        encoding, matrix = Encoding.fit(grouping.effects, columns, len(used))
+        encoding, matrix = Encoding.fit(grouping.effects, columns, len(used), design.frequencies)
         codes, members = _crossed(factor_labels(grouping.factors, columns), used)
         term = GroupTerm(
             name=":".join(factor.name for factor in grouping.factors),

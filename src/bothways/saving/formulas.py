@@ -3,13 +3,13 @@
 import ast
 import keyword
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bothways.data.encoding import Encoding, Product, term_count, term_names
-from bothways.data.expressions import STATEFUL, Expression
+from bothways.data.expressions import Expression
 from bothways.data.factors import CONTRASTS, MOST_LEVELS, Category, Factor, Measure
 from bothways.data.formula import MOST_TERMS, Formula, Grouping
 from bothways.saving.schema import (
@@ -19,6 +19,7 @@ from bothways.saving.schema import (
     TEXT,
     TEXTS,
     WHOLE,
+    by_name,
     choice,
     deferred,
     each,
@@ -29,14 +30,17 @@ from bothways.saving.schema import (
     require_codes,
 )
 
-_PIECE = re.compile(r"""("[^"]*"|'[^']*')|\b_(\d+)\b| """)
+_PIECE = re.compile(r"""("[^"]*"|'[^']*')|\b_(\d+)\b| ?\b(and|or|not|in|is)\b ?| """)
 Learnt = dict[str, dict[str, Any]]
+Unlike = Mapping[str, Sequence[str]] | None
 
 
 def _spelled(expression: Expression) -> dict[str, str | None]:
     """An expression as text that parses to it again. Its name has lost the backticks."""
 
     def piece(match: re.Match[str]) -> str:
+        if match[3]:
+            return match[0]
         if match[2] is None:
             return match[1] or ""
         word = expression.words[int(match[2])]
@@ -56,10 +60,12 @@ def _expression(column: str | None, text: str | None) -> Expression:
 EXPRESSION = record(_expression, _spelled, column=optional(TEXT), text=optional(TEXT))
 
 
-def _formula(outcome: Expression, factors: Any, terms: Any, groups: Any) -> Formula:
+def _formula(
+    outcome: Expression, factors: Any, terms: Any, groups: Any, counts_weights: bool | None
+) -> Formula:
     require(0 < len(terms) <= MOST_TERMS, "it has no terms, or too many")
     require_codes(np.array([index for term in terms for index in term]), len(factors))
-    return Formula(outcome, factors, terms, groups)
+    return Formula(outcome, factors, terms, groups, bool(counts_weights))
 
 
 FORMULA: Any = record(
@@ -70,6 +76,7 @@ FORMULA: Any = record(
     groups=each(
         record(Grouping, effects=deferred(lambda: FORMULA), factors=each(EXPRESSION), correlated=FLAG)
     ),
+    counts_weights=optional(FLAG),
 )
 
 _LIST = optional(each(NUMBER))
@@ -85,27 +92,18 @@ _TRANSFORM = record(
 )
 
 
-def _calls(expression: Expression, node: ast.AST) -> Iterator[ast.Call]:
-    """The calls that learn from the rows, in the order in which they start in the text."""
-    if isinstance(node, ast.Call) and str(expression.word(node.func)).removeprefix("np.") in STATEFUL:
-        yield node
-    for child in ast.iter_child_nodes(node):
-        yield from _calls(expression, child)
-
-
 def _transforms(expression: Expression, learnt: Learnt) -> list[dict[str, Any]]:
-    states = (learnt[ast.dump(call)] for call in _calls(expression, expression.tree))
+    states = (learnt[ast.dump(call)] for call in expression.learning_calls)
     return [
         {key: [x[k] for k in sorted(x)] if isinstance(x, dict) else x for key, x in state.items()}
         for state in states
     ]
 
 
-def _learnt(expression: Expression, transforms: Sequence[dict[str, Any]]) -> Learnt:
+def _learnt(expression: Expression, transforms: Sequence[dict[str, Any]], unlike: Unlike) -> Learnt:
     # The labels that the expression compares with were all seen in the fit.
-    texts = (node.value for node in ast.walk(expression.tree) if isinstance(node, ast.Constant))
-    learnt: Learnt = {text: {} for text in texts if isinstance(text, str)}
-    for call, state in zip(_calls(expression, expression.tree), transforms, strict=True):
+    learnt: Learnt = {text: {"unlike": (unlike or {}).get(text, [])} for text in expression.texts}
+    for call, state in zip(expression.learning_calls, transforms, strict=True):
         function = expression.function(call)
         # Formulaic would learn what a spline lacks from the new rows.
         needed = ("lower_bound", "upper_bound", "knots") if function in ("bs", "cr", "cc") else ()
@@ -114,20 +112,26 @@ def _learnt(expression: Expression, transforms: Sequence[dict[str, Any]]) -> Lea
     return learnt
 
 
-def _measure(expression: Expression, transforms: Any, columns: Sequence[str]) -> Measure:
-    return Measure(expression, _learnt(expression, transforms), tuple(columns))
+def _measure(expression: Expression, transforms: Any, unlike: Unlike, columns: Sequence[str]) -> Measure:
+    return Measure(expression, _learnt(expression, transforms, unlike), tuple(columns))
 
 
 def _category(
-    expression: Expression, transforms: Any, levels: Sequence[str], coding: str, base: str | None
+    expression: Expression,
+    transforms: Any,
+    unlike: Unlike,
+    levels: Sequence[str],
+    coding: str,
+    base: str | None,
 ) -> Category:
     require(2 <= len(set(levels)) == len(levels) <= MOST_LEVELS, "its levels are too few, too many or alike")
     chosen = CONTRASTS[coding]() if base is None else CONTRASTS[coding](base=base)
-    return Category(expression, _learnt(expression, transforms), tuple(levels), chosen)
+    return Category(expression, _learnt(expression, transforms, unlike), tuple(levels), chosen)
 
 
 def _parts(factor: Factor) -> dict[str, object]:
-    parts = {"transforms": _transforms(factor.expression, factor.learnt)}
+    unlike = {label: found for label, state in factor.learnt.items() if (found := state.get("unlike"))}
+    parts = {"transforms": _transforms(factor.expression, factor.learnt), "unlike": unlike or None}
     if isinstance(factor, Measure):
         return {**parts, "columns": factor.fields}
     coding = next(name for name, cls in CONTRASTS.items() if type(factor.contrasts) is cls)
@@ -144,7 +148,7 @@ def _encoding(factors: tuple[Factor, ...], products: Sequence[Sequence[dict[str,
     return Encoding(factors, pairs, term_names(pairs, factors))
 
 
-_SHARED = {"expression": EXPRESSION, "transforms": each(_TRANSFORM)}
+_SHARED = {"expression": EXPRESSION, "transforms": each(_TRANSFORM), "unlike": optional(by_name(TEXTS))}
 ENCODING = record(
     _encoding,
     lambda encoding: {
