@@ -1,3 +1,6 @@
+import re
+import zipfile
+
 import formulaic
 import numpy as np
 import pandas as pd
@@ -184,7 +187,7 @@ def test_weights_are_repeated_rows_through_saving_and_updating(ask, formula, tmp
 
 
 def test_weights_that_are_no_frequencies_are_not_to_be_rounded():
-    with pytest.raises(InputError, match="takes no sampling, propensity or precision weights"):
+    with pytest.raises(InputError, match="Sampling, propensity and precision weights are not that"):
         bw.regress("y ~ x", TABLE, weights="z")
 
 
@@ -197,3 +200,15 @@ def test_logic_and_labels_that_look_alike_reach_new_rows(rows, tmp_path):
     assert bw.load(tmp_path / "a.bw").predict(table[1:2].astype({"gene": str})).frequentist.value == approx(
         expected
     )
+
+
+def test_a_file_of_format_1_keeps_the_centres_that_ignored_its_weights(tmp_path):
+    table = TABLE[TABLE.w > 0]
+    by_row = table.assign(scaled=(table.x - table.x.mean()) / table.x.std())
+    expected = bw.regress("y ~ scaled", by_row, weights="w", **PLAIN)
+    bw.regress("y ~ scale(x)", table, weights="w", **PLAIN).save(tmp_path / "new.bw", rows=True)
+    with zipfile.ZipFile(tmp_path / "new.bw") as new, zipfile.ZipFile(tmp_path / "old.bw", "w") as old:
+        for name in new.namelist():
+            old.writestr(name, re.sub(rb',\s*"counts_weights":\s*true', b"", new.read(name)))
+    found = bw.load(tmp_path / "old.bw").update(table[:0])
+    assert found["scale(x)"].frequentist.value == approx(expected["scaled"].frequentist.value)

@@ -40,9 +40,7 @@ class Design:
         if formula.counts_weights and (weights := rows.get("weights")) is not None:
             frequencies = read_frequencies(weights)
             # A row that occurs 0 times has no say in the levels or the range of a column.
-            if not (occurs := frequencies > 0).any():
-                raise InputError(f"weights: every value of {quoted(weights.name)} is 0, so no row counts.")
-            if not occurs.all():
+            if (occurs := frequencies > 0).any() and not occurs.all():
                 rows, frequencies = _taken(rows, occurs), frequencies[occurs]
         columns = formula_columns(rows)
         outcome = as_column(Evaluation(formula.outcome, columns, {}, frequencies), formula.outcome.tree)
@@ -72,9 +70,9 @@ def read_frequencies(weights: Column) -> Floats:
     values = weights.numbers()
     weights.require(
         values == np.rint(values),
-        "is not a whole number. weights= says how many times each row occurs, so it takes no sampling, "
-        "propensity or precision weights: rounded or rescaled, those would give a wrong interval. For "
-        "estimates with standard errors use bw.pool, and for shares of many trials, trials=.",
+        "is not a count. weights= says how many times each row occurs. Sampling, propensity and precision "
+        "weights are not that, and forcing them into counts would give a wrong interval. For estimates with "
+        "standard errors use bw.pool; for shares, give the successes and trials=.",
     )
     return weights.counts()
 

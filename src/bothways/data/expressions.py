@@ -202,7 +202,7 @@ class Expression:
         if name not in FUNCTIONS:
             advice = _ADVICE.get(name) or suggestion(name, FUNCTIONS, most=len(FUNCTIONS))
             raise InputError(
-                f"{self.argument}: {quoted(name)} is not a function that may be called. {advice}"
+                f"{self.argument}: {quoted(name)} is not a function that a formula may call. {advice}"
             )
         return name
 
