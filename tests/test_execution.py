@@ -1,3 +1,4 @@
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -5,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from bothways.execution import Execution
+from bothways.data.workspace import Workspace
+from bothways.errors import InputError
+from bothways.execution import Execution, reading_on, usable_cores
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -31,6 +34,28 @@ def test_an_interrupt_drops_the_tasks_that_wait():
     with pytest.raises(KeyboardInterrupt):
         Execution(2).map("", task, range(10_000))
     assert len(started) < 200
+
+
+def test_an_executor_that_was_shut_down_is_named():
+    with ThreadPoolExecutor(1) as executor:
+        pass
+    with pytest.raises(InputError, match="has been closed"):
+        Execution(executor=executor).map("", abs, [-1])
+
+
+def test_a_notebook_gets_a_bar_without_widgets(monkeypatch, capsys):
+    monkeypatch.setattr("bothways.execution.QUIET_SECONDS", 0)
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    Execution(1).map("Counting", abs, range(4))
+    first, *_, last = capsys.readouterr().err.split("\r")[1:]
+    assert first.startswith(f"Counting [{'#' * 7}{'-' * 23}] 25%")
+    assert last.split() == ["Counting", f"[{'#' * 30}]", "100%"]
+
+
+@pytest.mark.parametrize("threads", [1, None])
+def test_threads_reach_duckdb(threads):
+    with reading_on(None, threads):
+        assert Workspace().rows("SELECT current_setting('threads')") == [(threads or usable_cores(),)]
 
 
 def test_a_users_executor_stays_open():

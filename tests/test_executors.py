@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import socket
 import sys
+import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -15,6 +17,7 @@ from distributed import Client
 
 import bothways as bw
 from bothways.cli.main import main
+from bothways.execution import Execution
 
 RNG = np.random.default_rng(0)
 X = RNG.lognormal(size=300)
@@ -51,6 +54,15 @@ def test_workers_change_no_number(where, request):
     executor = request.getfixturevalue(where)
     for name, call in CALLS.items():
         assert call(seed=1, executor=executor).to_json() == call(seed=1, threads=1).to_json(), name
+
+
+def test_a_client_that_is_closed_before_or_during_the_work_is_named(cluster):
+    client = Client(cluster.scheduler.address, set_as_default=False)
+    threading.Timer(0.3, client.close).start()
+    with pytest.raises(ConnectionError, match="workers were lost"):
+        Execution(executor=client).map("", time.sleep, [0.5] * 8)
+    with pytest.raises(bw.InputError, match="has been closed"):
+        CALLS["function"](executor=client)
 
 
 def test_a_dask_frame_is_computed_by_the_client_that_is_given(cluster):

@@ -8,25 +8,51 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from bothways.executors import submitter
+from bothways.executors import computing_frames, in_touch, submitter
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 QUIET_SECONDS = 1.0
+_REDRAW_SECONDS, _BAR_WIDTH = 0.25, 30
 # Enough tasks in flight to keep a cluster busy, and few enough to cancel at once.
 MOST_PENDING = 2048
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_reading_threads: ContextVar[int | None] = ContextVar("reading_threads", default=None)
+
+
+def reading_on(executor: object, threads: object) -> AbstractContextManager[None]:
+    """While it lasts, the tables that this thread opens are read by the user's `executor` and `threads`."""
+    return nullcontext() if executor is None and threads is None else _reading_on(executor, threads)
+
+
+@contextmanager
+def _reading_on(executor: object, threads: object) -> Iterator[None]:
+    # What is no number of threads is refused with the other options.
+    wanted = threads if isinstance(threads, int | float | np.integer) else 0
+    token = _reading_threads.set(int(wanted) if 1 <= wanted < usable_cores() else None)
+    try:
+        with in_touch(executor), computing_frames(executor):
+            yield
+    finally:
+        _reading_threads.reset(token)
+
+
+def reading_threads() -> int:
+    return _reading_threads.get() or usable_cores()
 
 
 @dataclass(frozen=True)
@@ -49,7 +75,7 @@ class Execution:
             executor = self.executor
             if executor is None and threads > 1:
                 executor = cleanup.enter_context(ThreadPoolExecutor(threads, "bothways"))
-            bar = _ProgressBar(label, tasks, self.progress, cleanup)
+            bar = cleanup.enter_context(_ProgressBar(label, tasks, self.progress))
             yield Workers(executor, bar.advance)
 
     def map(self, label: str, function: Callable[[Task], Outcome], tasks: Iterable[Task]) -> list[Outcome]:
@@ -71,9 +97,10 @@ class Workers:
         executor with processes, `function` and the tasks must survive pickling.
         """
         outcomes = []
-        for outcome in self._outcomes(partial(_without_warnings, function), tasks):
-            outcomes.append(outcome)
-            self.advance()
+        with in_touch(self.executor):
+            for outcome in self._outcomes(partial(_without_warnings, function), tasks):
+                outcomes.append(outcome)
+                self.advance()
         return outcomes
 
     def _outcomes(self, function: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
@@ -101,31 +128,39 @@ def _without_warnings(function: Callable[[Task], Outcome], task: Task) -> Outcom
 
 
 class _ProgressBar:
-    """Appears once the work has lasted a second, so that quick calls never import Rich."""
+    """A line that is written over and over, which a terminal and a notebook both show in place."""
 
-    def __init__(self, label: str, total: int, wanted: bool | None, cleanup: ExitStack) -> None:
-        self._label, self._total, self._cleanup = label, total, cleanup
-        self._wanted = _is_watched() if wanted is None else wanted
-        self._due = time.monotonic() + QUIET_SECONDS
-        self._done = 0
-        self._show: Callable[[int], None] | None = None
+    def __init__(self, label: str, total: int, wanted: bool | None) -> None:
+        self._label, self._total = label, total
+        self._wanted = sys.stderr is not None and (_is_watched() if wanted is None else wanted)
+        self._started = time.monotonic()
+        self._due = self._started + QUIET_SECONDS
+        self._done = self._width = 0
 
     def advance(self) -> None:
         self._done += 1
-        if self._show is None and self._wanted and time.monotonic() >= self._due:
-            self._show = self._open()
-        if self._show is not None:
-            self._show(self._done)
+        if self._wanted and (now := time.monotonic()) >= self._due:
+            self._due = now + _REDRAW_SECONDS
+            share = self._done / max(self._done, self._total)
+            self._draw(share, f", {(now - self._started) * (1 / share - 1):,.0f} s left")
 
-    def _open(self) -> Callable[[int], None]:
-        from rich.console import Console
-        from rich.progress import Progress
+    def __enter__(self) -> _ProgressBar:
+        return self
 
-        console = Console(stderr=True)
-        bar = Progress(console=console, transient=console.is_terminal, redirect_stdout=False)
-        task = self._cleanup.enter_context(bar).add_task(self._label, total=self._total)
-        return lambda done: bar.update(task, completed=done, total=max(done, self._total))
+    def __exit__(self, error: object, *_: object) -> None:
+        if not self._width:
+            return
+        if error is None:
+            self._draw(1, "")
+        print(
+            f"\r{' ' * self._width}\r" if sys.stderr.isatty() else "\n", end="", file=sys.stderr, flush=True
+        )
+
+    def _draw(self, share: float, remark: str) -> None:
+        line = f"{self._label} [{'#' * int(share * _BAR_WIDTH):-<{_BAR_WIDTH}}] {share:.0%}{remark}"
+        self._width = max(self._width, len(line))
+        print("\r" + line.ljust(self._width), end="", file=sys.stderr, flush=True)
 
 
 def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return "ipykernel" in sys.modules or sys.stderr.isatty()

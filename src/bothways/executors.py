@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,6 +17,8 @@ Outcome = TypeVar("Outcome")
 
 CONNECT_SECONDS = 10
 _FEWEST_SHARES, _SHARES_PER_THREAD = 64, 4
+_CLOSED = "executor: it has been closed. Ask inside its with block, or start another."
+_LOST = "The workers were lost before the work was done: shut down, or out of memory. Start them again."
 
 
 def connect(address: str) -> Any:
@@ -35,8 +37,31 @@ def connect(address: str) -> Any:
 
 def shares(executor: Executor) -> int:
     """How many tasks keep `executor` busy. Many more would be spent on sending them."""
-    threads = sum(executor.nthreads().values()) if _is_dask(executor) else 0  # type: ignore[attr-defined]
+    with in_touch(executor):
+        threads = sum(executor.nthreads().values()) if _is_dask(executor) else 0  # type: ignore[attr-defined]
     return max(_FEWEST_SHARES, _SHARES_PER_THREAD * threads)
+
+
+@contextmanager
+def in_touch(executor: Any) -> Iterator[None]:
+    """Say plainly that `executor` is closed, or that its workers were lost while this lasted."""
+    if _is_closed(executor):
+        raise InputError(_CLOSED)
+    try:
+        yield
+    except (BrokenExecutor, CancelledError) as error:
+        raise ConnectionError(_LOST) from error
+    except Exception as error:
+        # Dask has many errors for a worker or a scheduler that is gone.
+        if _is_closed(executor) or type(error).__name__ in ("KilledWorker", "CommClosedError"):
+            raise ConnectionError(_LOST) from error
+        if executor is not None and "new futures after shutdown" in str(error):
+            raise InputError(_CLOSED) from None
+        raise
+
+
+def _is_closed(executor: Any) -> bool:
+    return _is_dask(executor) and executor.status != "running"
 
 
 def computing_frames(executor: Any) -> AbstractContextManager[object]:

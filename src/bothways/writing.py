@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from bothways import scratch
 from bothways.errors import InputError, quoted
 
 FilePath = str | os.PathLike[str]
@@ -55,7 +56,7 @@ def is_same_file(a: Path, b: Path) -> bool:
 def written(path: FilePath, *, saving: bool = False) -> Iterator[BinaryIO]:
     """A stream whose bytes become the file at `path` when the block ends, unless it ends in an error."""
     target = destination(path, saving=saving)
-    draft = target.with_name(f".bothways-{secrets.token_hex(8)}.tmp")
+    draft = scratch.hold(target.with_name(f".bothways-{secrets.token_hex(8)}.tmp"))
     with _writing(path):
         try:
             with draft.open("xb") as stream:
@@ -66,7 +67,7 @@ def written(path: FilePath, *, saving: bool = False) -> Iterator[BinaryIO]:
                 os.fsync(stream.fileno())
             draft.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            scratch.remove(draft)
     _inputs.pop(target, None)
 
 

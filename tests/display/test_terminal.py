@@ -1,9 +1,13 @@
+import io
 import math
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bothways as bw
-from bothways.display.digits import Digits
+from bothways.display.digits import Digits, p_value_text
+from bothways.display.folding import shown_terms
 from bothways.records import Estimate
 
 
@@ -32,6 +36,61 @@ def test_the_limit_of_an_unbounded_ratio_keeps_its_digits():
 
 def test_a_limit_near_zero_shows_its_side():
     assert Digits(-2).limit(-0.0004) == "-0.0004"
+
+
+@pytest.mark.parametrize(
+    ("digits", "limit", "shown"),
+    [
+        (Digits(-2), 0.9996, "0.9996"),
+        (Digits(-2), 1.004, "1.004"),
+        (Digits(-2), 1.0, "1.00"),
+        (Digits(-2), 1 + 1e-15, "1.00"),
+        (Digits(-1, null=4.28), 4.26, "4.26"),
+        (Digits(-1, null=4.25), 4.26, "4.3"),
+        (Digits(1, null=1200), 1199.97, "1,199.97"),
+    ],
+)
+def test_a_limit_gains_digits_only_to_show_its_side_of_the_null(digits, limit, shown):
+    assert digits.limit(limit) == shown
+
+
+@settings(derandomize=True)
+@given(st.integers(-9, 9), st.floats(-1e4, 1e4), st.floats(1e-7, 1e3), st.sampled_from([-1, 1]))
+def test_a_printed_limit_is_on_its_own_side_of_any_null(place, null, distance, side):
+    shown = float(Digits(place, null=null).limit(null + side * distance).replace(",", ""))
+    assert (shown - null) * side > 0
+
+
+def test_a_p_value_shows_its_side_of_the_level():
+    assert [p_value_text(p) for p in (0.0496, 0.05004, 0.031)] == ["0.0496", "0.05004", "0.031"]
+
+
+def test_a_factor_of_many_levels_hides_no_other_term():
+    table = {
+        "y": [i * i % 7 for i in range(420)],
+        "site": [f"s{i % 70}" for i in range(420)],
+        "dose": range(420),
+    }
+    fit = bw.regress("y ~ site + dose", table, approaches="frequentist")
+    starts = [line.split("  ")[0] for line in str(fit).splitlines()[4:13]]
+    assert starts == ["Intercept", *(f"site[T.s{i}]" for i in range(1, 6)), "… 64 more", "dose", "sigma"]
+    assert "… 64 more" in fit._repr_html_()
+
+
+def test_dummies_made_by_hand_and_unrelated_names_give_way_too():
+    states = [f"state_{chr(65 + i // 26)}{chr(65 + i % 26)}" for i in range(100)]
+    assert 100 in shown_terms([*states, "treated", *(f"x{i}" for i in range(100))])
+    assert shown_terms([state[-2:] for state in states]) == [*range(55), *range(95, 100)]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp932", "ascii"])
+def test_printing_fits_the_encoding_of_standard_output(encoding, monkeypatch):
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), encoding))
+    print(bw.proportion([0, 2], [5, 5], by=["Łódź", "b"]), flush=True)
+    lines = output.buffer.getvalue().decode(encoding).splitlines()
+    assert "?" not in "".join(lines)
+    assert lines[2].index("approach") == lines[4].index("frequentist")
+    assert any(line.startswith("\\u0141") for line in lines)
 
 
 def test_equal_answers_take_one_line():

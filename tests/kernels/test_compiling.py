@@ -51,6 +51,15 @@ def test_a_later_run_compiles_nothing_for_any_dtype_or_layout(first_runs):
     assert (done.stdout.strip(), done.stderr) == (SLOPE, "")
 
 
+@pytest.mark.parametrize(("pattern", "kept"), [("*.nbi", 0), ("*.nbc", 0.5)])
+def test_a_damaged_cache_is_made_anew(first_runs, pattern, kept):
+    cache = first_runs[0]
+    path = min(cache.rglob(pattern), key=lambda each: each.stat().st_size)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    mended, later = (run("print(fit())", cache) for _ in range(2))
+    assert (mended.stdout.strip(), "compiling" in mended.stderr, later.stderr) == (SLOPE, True, "")
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_goes_on(first_runs):
     code = "import os; fit(); print(fit(), flush=True) if os.fork() == 0 else os.wait()"

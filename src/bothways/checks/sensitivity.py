@@ -242,7 +242,10 @@ class Sensitivity(Result):
     def _page(self, in_report: bool = False) -> Page:
         chances = (self.probabilities or {}).values()
         column = {f"P({self.question.claim})": [MISSING if x is None else percent(x) for x in chances]}
-        return render(self.findings, self.level, self.verdict, in_report, **column if chances else {})
+        bound = self.question.claim.bound if self.question.claim else None
+        return render(
+            self.findings, self.level, self.verdict, in_report, lambda _: bound, column if chances else {}
+        )
 
     def _decision(self) -> list[str]:
         if self.probabilities is None:

@@ -1,27 +1,24 @@
-"""The entry point: run a command, and turn what goes wrong into one message and an exit status."""
+"""The entry point: run a command, and turn what goes wrong into one message and an exit status.
+
+It imports next to nothing, so that Ctrl-C is handled while the libraries load.
+"""
 
 import gc
-import io
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 
-from cyclopts import CycloptsError
-
-from bothways.cli import checks, comparisons, estimates, regressions, saved, screening  # noqa: F401 (they add commands)
-from bothways.cli.app import app
-from bothways.cli.options import NO_SOURCE
-from bothways.cli.output import TABLE
-from bothways.errors import InferenceError, InputError, printable
-from bothways.writing import protect
-
+INTERRUPTED = 130
 # A user's own text, which is in quotes and stays; or a keyword of the library, which becomes an option.
-_KEYWORD = re.compile(r'"[^"]*"|bw\.File\(path, (\w+)=("[^"]*"|[^()]*)\)|\b([a-z]+)=(?=["\s.,;:]|$)')
+_KEYWORD = r'"[^"]*"|bw\.File\(path, (\w+)=("[^"]*"|[^()]*)\)|\b([a-z]+)=(?=["\s.,;:]|$)'
 
 
 def run() -> int:
     """`main`, in a process of its own."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupted)
     # Imports make many objects and no garbage, and what is left at exit need not be searched for any.
     gc.set_threshold(200_000)
     status = main()
@@ -29,34 +26,58 @@ def run() -> int:
     return status
 
 
+def _interrupted(_number: int, _frame: object) -> None:
+    """Leave at once. Libraries turn a KeyboardInterrupt into errors of their own, or swallow it."""
+    if remove_all := getattr(sys.modules.get("bothways.scratch"), "remove_all", None):
+        remove_all()
+    os._exit(INTERRUPTED)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status 0; 1 if no approach gave an answer; 2 for bad input; 130 after Ctrl-C."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    """Exit status 0; 1 if no approach gave an answer, or the machine failed; 2 for bad input."""
     try:
-        command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-        given.arguments.get("source", NO_SOURCE).protect()
-        for saved_result in filter(None, map(given.arguments.get, ("file", "result"))):
-            protect(os.path.expanduser(saved_result))  # noqa: PTH111
-        given.arguments.get("output", TABLE).check()
-        command(*given.args, **given.kwargs)
-    except KeyboardInterrupt:
-        return 130
-    except (CycloptsError, InputError, ImportError) as error:
+        return _status(arguments)
+    except BrokenPipeError:  # The reader has seen enough.
+        _discard_output()
+        return 0
+    except MemoryError:
+        return _failed("There is not enough memory for this job.", 1)
+    except OSError as error:
+        _discard_output()
+        place = f": {error.filename}" if error.filename else ""
+        return _failed(f"{error.strerror}{place}." if error.strerror else str(error), 1)
+    except ImportError as error:
+        return _failed(str(error), 2)
+
+
+def _status(arguments: Sequence[str] | None) -> int:
+    from cyclopts import CycloptsError
+
+    from bothways.cli.commands import execute
+    from bothways.errors import InferenceError, InputError
+
+    try:
+        execute(arguments)
+    except (CycloptsError, InputError) as error:
         return _failed(str(error), 2)
     except InferenceError as error:
         return _failed(str(error), 1)
-    except MemoryError:
-        return _failed("There is not enough memory for this job.", 1)
-    except BrokenPipeError:
-        # The reader has seen enough. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
+def _discard_output() -> None:
+    """What cannot be written would make Python complain again when it flushes at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _failed(message: str, status: int) -> int:
-    in_shell_words = _KEYWORD.sub(_as_option, message)
-    print("bothways:", printable(" ".join(in_shell_words.splitlines())), file=sys.stderr)
+    in_shell_words = " ".join(re.sub(_KEYWORD, _as_option, message).splitlines())
+    # Not by `errors.printable`, whose module needs NumPy: that may be what failed to load.
+    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in in_shell_words)
+    print("bothways:", shown, file=sys.stderr)
     return status
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from bothways.records import Estimate
@@ -27,15 +27,18 @@ class Digits:
 
     place: int
     far: float = math.inf
+    null: float | None = None
 
     @classmethod
-    def of(cls, estimates: Iterable[Estimate]) -> Digits:
+    def of(cls, estimates: Iterable[Estimate], null: float | None = None) -> Digits:
         """Two significant digits of the smallest uncertainty, or four of a value that has none."""
         listed = list(estimates)
         if uncertainties := _sizes(x for each in listed for x in (each.se, _distance_to_a_limit(each))):
             largest = max(1, min(uncertainties), *_sizes(each.value for each in listed))
-            return cls(_exponent(min(uncertainties)) - 1, _FAR * largest)
-        return cls(_exponent(min(_sizes(each.value for each in listed), default=1)) - EXACT_DIGITS + 1)
+            return cls(_exponent(min(uncertainties)) - 1, _FAR * largest, null)
+        return cls(
+            _exponent(min(_sizes(each.value for each in listed), default=1)) - EXACT_DIGITS + 1, null=null
+        )
 
     def __call__(self, figure: float | None) -> str:
         if figure is None or math.isnan(figure):
@@ -51,18 +54,36 @@ class Digits:
         return f"{figure:z,.{min(max(-self.place, 0), DOUBLE_DIGITS - size)}f}"
 
     def limit(self, figure: float | None) -> str:
-        """Which side of zero a limit is on matters, so one that would round to it keeps a digit."""
-        if figure and abs(figure) < 10.0**self.place / 2:
-            return Digits(_exponent(abs(figure)))(figure)
-        if figure and abs(figure) > self.far:
+        """With as many more digits as it takes to show on which side it lies of 0, of 1 and of the `null`."""
+        if not figure or not math.isfinite(figure):
+            return self(figure)
+        if abs(figure) > self.far:
             return f"{figure:.1e}"
-        return self(figure)
+        nulls = [0, 1] if self.null is None else [0, 1, self.null]
+        size = _exponent(abs(figure))
+        first = self.place if abs(figure) >= 10.0**self.place / 2 else size
+        places = range(first, min(first - 1, size - DOUBLE_DIGITS), -1)
+        return _telling((Digits(place)(figure) for place in places), figure, nulls)
 
 
-def p_value_text(p_value: float | None) -> str:
+def p_value_text(p_value: float | None, alpha: float = 0.05) -> str:
+    """Two digits, or more if those would hide on which side of `alpha` it lies."""
     if p_value is None:
         return ""
-    return "<0.0001" if p_value < 1e-4 else f"{p_value:#.2g}"
+    if p_value < 1e-4:
+        return "<0.0001"
+    return _telling((f"{p_value:#.{count}g}" for count in range(2, DOUBLE_DIGITS)), p_value, [alpha])
+
+
+def _telling(texts: Iterable[str], figure: float, marks: Sequence[float]) -> str:
+    """The first of `texts` that is on the same side as `figure` of each mark. The last digits are noise."""
+    text = ""
+    for text in texts:
+        shown = float(text.replace(",", ""))
+        apart = [mark for mark in marks if not math.isclose(figure, mark, rel_tol=1e-12)]
+        if all((shown - mark) * math.copysign(1, figure - mark) > 0 for mark in apart):
+            break
+    return text
 
 
 def _distance_to_a_limit(estimate: Estimate) -> float | None:

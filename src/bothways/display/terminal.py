@@ -1,12 +1,16 @@
 """Findings as a table of plain text."""
 
+import sys
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 from rich.cells import cell_len
 
 from bothways.display.digits import MISSING, Digits, p_value_text
+from bothways.display.folding import MOST_REPORTED_TERMS, shown_terms
+from bothways.display.folding import MOST_TERMS as MOST_TERMS
 from bothways.errors import printable
 from bothways.records import APPROACHES, Approach, Findings, Note
 
@@ -15,9 +19,11 @@ APPROACH_NAMES: dict[Approach, str] = {
     "bootstrap": "bootstrap",
     "bayesian": "Bayesian",
 }
-MOST_TERMS, MOST_REPORTED_TERMS = 60, 500
 PROSE_WIDTH = 100
 _RIGHT_ALIGNED = ("value", "se", "p")
+# For an output whose encoding lacks our signs, such as a pipe on Windows.
+_PLAIN = {"─": "-", "–": "-", "−": "-", "…": "...", "±": "+/-", "×": "x", "≤": "<=", "≥": ">=", "²": "^2"}
+_PLAIN |= {"√": "sqrt ", "α": "alpha", "λ": "lambda", "σ": "sigma", "χ": "chi"}
 
 Row = dict[str, str]
 
@@ -39,28 +45,48 @@ class Page:
 
     def __str__(self) -> str:
         prose = (map(_wrapped, each) for each in self.prose if each)
-        return "\n\n".join(map("\n".join, [map(printable, self.title), _table(self), *prose]))
+        title = (writable(printable(line)) for line in self.title)
+        return "\n\n".join(map("\n".join, [title, _table(self), *prose]))
 
 
-def render(findings: Findings, level: float, verdict: str, in_report: bool, **columns: Sequence[str]) -> Page:
+def writable(text: str) -> str:
+    """With plain stand-ins for the characters that standard output cannot encode."""
+    if text.isascii():
+        return text
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    plain = "".join(each if each.encode(encoding, "ignore") else _PLAIN.get(each, each) for each in text)
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def render(
+    findings: Findings,
+    level: float,
+    verdict: str,
+    in_report: bool,
+    null_of: Callable[[str], float | None] = lambda _: None,
+    columns: Mapping[str, Sequence[str]] = {},
+) -> Page:
     """The title, the table with any more `columns` by term, and the remarks, the notes and the verdict."""
-    count, most = len(findings.terms), MOST_REPORTED_TERMS if in_report else MOST_TERMS
-    groups = [
-        list(_rows(findings, index, level, {name: cells[index] for name, cells in columns.items()}))
-        for index in range(min(count, most))
-    ]
-    more = [f"… and {count - most:,} more terms, which table() and --json give in full."]
+    count = len(findings.terms)
+    shown = shown_terms(findings.terms, MOST_REPORTED_TERMS if in_report else MOST_TERMS)
+    groups = []
+    for index, following in pairwise([*shown, count]):
+        cells = {name: each[index] for name, each in columns.items()}
+        groups.append(list(_rows(findings, index, level, null_of(findings.terms[index]), cells)))
+        if left_out := following - index - 1:
+            groups.append([dict.fromkeys(groups[0][0], "") | {"term": f"… {left_out:,} more"}])
+    more = [f"Not shown are {count - len(shown):,} more terms, which table() and --json give in full."]
     notes = [_note_text(note, count) for note in findings.notes]
-    paragraphs = [more * (count > most), findings.remarks, notes, [verdict]]
+    paragraphs = [more * (count > len(shown)), findings.remarks, notes, [verdict]]
     return Page([findings.title], groups, paragraphs, right=(*_RIGHT_ALIGNED, *columns))
 
 
-def _rows(findings: Findings, index: int, level: float, more: Row) -> Iterator[Row]:
+def _rows(findings: Findings, index: int, level: float, null: float | None, more: Row) -> Iterator[Row]:
     estimates = {name: findings.estimates[name][index] for name in APPROACHES if name in findings.estimates}
     named = {APPROACH_NAMES[approach]: each for approach, each in estimates.items()}
     if len(named) > 1 and len(set(named.values())) == 1:
         named = {"all": next(iter(named.values()))}
-    digits = Digits.of(named.values())
+    digits = Digits.of(named.values(), null)
     term = printable(findings.terms[index]) if len(findings.terms) > 1 else ""
     for approach, each in named.items():
         interval = MISSING if each.low is None else f"{digits.limit(each.low)} to {digits.limit(each.high)}"
@@ -70,7 +96,7 @@ def _rows(findings: Findings, index: int, level: float, more: Row) -> Iterator[R
             "value": digits(each.value),
             "se": digits(each.se),
             f"{100 * level:.10g}% interval": interval,
-            "p": p_value_text(each.p_value),
+            "p": p_value_text(each.p_value, 1 - level),
             **more,
             "method": printable(each.method),
         }
@@ -78,16 +104,18 @@ def _rows(findings: Findings, index: int, level: float, more: Row) -> Iterator[R
 
 
 def _table(page: Page) -> Iterator[str]:
-    rows, used = [row for group in page.groups for row in group], page.columns
-    widths = {name: max(cell_len(name), *(cell_len(row[name]) for row in rows)) for name in used}
+    used = page.columns
+    groups = [[{name: writable(row[name]) for name in used} for row in group] for group in page.groups]
+    header = {name: writable(name) for name in used}
+    widths = {name: max(cell_len(row[name]) for row in chain([header], *groups)) for name in used}
 
     def line(row: Row) -> str:
         return "  ".join(_padded(row[name], widths[name], name in page.right) for name in used).rstrip()
 
-    yield line({name: name for name in used})
-    yield line({name: "─" * width for name, width in widths.items()})
-    for position, group in enumerate(page.groups):
-        if position and len(group) > 1:
+    yield line(header)
+    yield line({name: writable("─") * width for name, width in widths.items()})
+    for position, group in enumerate(groups):
+        if position and (len(group) > 1 or len(groups[position - 1]) > 1):
             yield ""
         yield from map(line, group)
 
@@ -103,4 +131,6 @@ def _note_text(note: Note, terms: int) -> str:
 
 
 def _wrapped(paragraph: str) -> str:
-    return textwrap.fill(printable(paragraph), PROSE_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    return textwrap.fill(
+        writable(printable(paragraph)), PROSE_WIDTH, subsequent_indent="  ", break_on_hyphens=False
+    )

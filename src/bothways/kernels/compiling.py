@@ -11,7 +11,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -95,9 +97,19 @@ class Kernel:
 
     def _compile(self) -> Any:
         try:
-            return self._compiler(cache=True)(self._function)
+            return self._cached()
         except (RuntimeError, OSError):  # Nowhere to write a cache.
             return self._compiler()(self._function)
+
+    def _cached(self) -> Any:
+        try:
+            return self._compiler(cache=True)(self._function)
+        except NumbaError:
+            raise
+        except Exception:
+            # A crash or a full disk can leave a cache file cut short, which fails in any of pickle's ways.
+            FunctionCache(self._function).flush()
+            return self._compiler(cache=True)(self._function)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -86,7 +86,8 @@ def _by_scale(shown: Terms, indices: Integers) -> list[Integers]:
 
 def _one_term(shown: Terms, canvas: Canvas, index: int) -> None:
     estimates, axis = shown.estimates([index]), shown.alone(index)
-    ax, digits = canvas.panel(0.7 + 0.55 * len(estimates)), Digits.of(each[0] for each in estimates.values())
+    ax = canvas.panel(0.7 + 0.55 * len(estimates))
+    digits = Digits.of((each[0] for each in estimates.values()), axis.reference)
     style.limit_x(ax, *marks.extent(marks.figures(estimates.values()), axis), axis.log)
     labels = []
     for place, (approach, found) in enumerate(estimates.items()):
