@@ -202,12 +202,20 @@ def assert_valid(result):
 
 
 @pytest.mark.parametrize("call", CALLS)
-@settings(max_examples=20, suppress_health_check=list(HealthCheck))
-@given(data=st.data(), rows=st.integers(0, 14), given=options)
-def test_a_valid_result_or_a_clear_error(call, data, rows, given):
-    ask = call(data.draw, rows)
-    with suppress(*OUR_ERRORS):
-        assert_valid(ask(**given))
+def test_a_valid_result_or_a_clear_error(call):
+    answered = []
+
+    @settings(max_examples=20, suppress_health_check=list(HealthCheck))
+    @given(data=st.data(), rows=st.integers(0, 16).map(lambda fewer: 16 - fewer), keywords=options)
+    def attempt(data, rows, keywords):
+        ask = call(data.draw, rows)
+        with suppress(*OUR_ERRORS):
+            assert_valid(ask(**keywords))
+            answered.append(rows)
+
+    attempt()
+    # A call that refused everything would give nothing invalid either.
+    assert len(answered) >= 3
 
 
 def texts(*pieces):

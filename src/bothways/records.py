@@ -100,6 +100,12 @@ class Estimates:
             *(x[indices] if x.strides[0] else np.broadcast_to(x[:1], np.shape(indices)) for x in columns)
         )
 
+    def replaced(self, indices: Integers, others: Estimates) -> Estimates:
+        """With `others` in place of the terms at `indices`."""
+        places = np.arange(len(self))
+        places[indices] = len(self) + np.arange(len(others))
+        return Estimates.joined([self, others]).take(places)
+
     def withheld(self, where: Booleans | bool = True) -> Estimates:
         """The same values, with nothing said of their uncertainty at `where`."""
         blanked: dict[str, Any] = {name: np.where(where, np.nan, getattr(self, name)) for name in FIGURES[1:]}
@@ -124,6 +130,8 @@ class Note:
         Marks the terms that it concerns, if they are many but not all.
     coverage
         For `low-coverage`, the share of studies in which the interval holds the true value, if known.
+    spared
+        The approaches that allow for what it says, so that it does not count against them.
     """
 
     code: str
@@ -132,6 +140,7 @@ class Note:
     approach: Approach | None = None
     among: Booleans | None = field(default=None, repr=False, compare=False)
     coverage: float | None = field(default=None, repr=False, compare=False)
+    spared: Sequence[Approach] = field(default=(), repr=False, compare=False)
 
 
 def notes_where(
@@ -256,6 +265,8 @@ class Findings:
         Elsewhere, and wherever there is the note `heavy-tail`, the verdict promises no level.
     anytime
         Whether the interval holds however often the data are looked at.
+    error_ratios
+        Where the frequentist errors are robust and the posterior is not: each term's over its model's.
     remarks
         Lines to print under the table.
     extras
@@ -273,6 +284,7 @@ class Findings:
     assumptions: Sequence[str] = (INDEPENDENT_ROWS,)
     promised: Booleans | bool = False
     anytime: bool = False
+    error_ratios: Floats | None = None
     remarks: Sequence[str] = ()
     extras: Mapping[str, Any] = field(default_factory=dict)
 

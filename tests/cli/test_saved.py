@@ -41,7 +41,9 @@ def test_an_update_is_the_analysis_of_all_the_data(run, first, more, whole):
     printed = run(f"{first} --seed 1 --save a.bw")
     assert run("show a.bw") == printed
     whole = whole or first.replace("old", "all").removesuffix("--rows")
-    assert run(f"update a.bw {more}") == run(f"{whole} --seed 1")
+    updated, at_once = (" ".join(run(each).split()) for each in (f"update a.bw {more}", f"{whole} --seed 1"))
+    assert updated.partition("assuming")[0] == at_once.partition("assuming")[0]
+    assert ("one look" in updated, "one look" in at_once) == ("assuming" in updated, False)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ GLMER = {
 @pytest.mark.parametrize("groups", LMER)
 def test_reml_agrees_with_lmertest(groups):
     terms, errors, degrees, aic = LMER[groups]
-    result = fit(f"y ~ x + {groups}")
+    result = fit(f"y ~ x + {groups}", errors="model")
     value, se, _, high = figures(result).T
     assert value == approx(terms, abs=3e-4)
     assert se[:2] == approx(errors, rel=1e-3)
@@ -123,7 +123,9 @@ def test_no_spread_is_a_singular_fit_that_still_has_intervals():
     data = {"y": [1, 2, 6, 2, 3, 4, 0, 4, 5.5, 1, 3, 5], "g": sorted("abcd" * 3)}
     result = fit("y ~ 1 + (1|g)", data)
     sd = result["sd(Intercept|g)"].frequentist
-    assert codes(result) == {"singular-fit"}
+    assert codes(result) == {"singular-fit", "low-coverage"}
+    assert (result["Intercept"].recommended, result["sd(Intercept|g)"].recommended) == (None, "frequentist")
+    assert bw.regress("y ~ 1 + (1|g)", data, seed=1)["Intercept"].recommended == "bayesian"
     assert (sd.value, sd.se, sd.low) == (0, None, 0)
     assert 0.5 < sd.high < 3
     assert result["sigma"].frequentist.value == approx(np.std(data["y"], ddof=1))
@@ -147,7 +149,7 @@ def test_profile_limits_are_where_a_dense_likelihood_has_fallen_enough(data):
         pivots = np.abs(np.linalg.qr(white, mode="r").diagonal())
         return 2 * np.log(root.diagonal()).sum() + 2 * np.log(pivots[:2]).sum() + pivots[2] ** 2
 
-    found = figures(fit("y ~ x + (x|g)", data))[2:]
+    found = figures(fit("y ~ x + (x|g)", data, errors="model"))[2:]
     for index, side in itertools.product(range(4), (2, 3)):
         lowest = optimize.minimize(
             lambda rest, index=index, side=side: deviance(np.insert(rest, index, found[index, side])),
@@ -292,13 +294,18 @@ def test_the_parametric_bootstrap_is_t_in_a_balanced_design():
     assert answer.bootstrap.high - answer.bootstrap.low == approx(2 * 2.571 * answer.frequentist.se, rel=0.2)
 
 
-def test_intervals_cover():
-    found = bw.coverage(fit("y ~ 1 + (1|g)", one_way(6, 3, 2)), term="sd(Intercept|g)", studies=80, seed=1)
-    assert found["frequentist"].coverage == approx(0.95, abs=0.06)
+@pytest.mark.parametrize("term", ["Intercept", "sd(Intercept|g)"])
+def test_intervals_cover(term):
+    # At a level of a half, an interval that is too wide shows as plainly as one that is too narrow.
+    result = fit("y ~ 1 + (1|g)", one_way(6, 3, 2), level=0.5)
+    found = bw.coverage(result, term=term, studies=100, seed=1)["frequentist"]
+    assert found.coverage == approx(0.5, abs=3 * found.mc_se)
 
 
 def test_overdispersion_within_groups_is_noted():
-    assert codes(fit("events ~ x + (1|g)", **POISSON)) == {"overdispersion"}
+    robust, trusting = (fit("events ~ x + (1|g)", errors=each, **POISSON) for each in ("robust", "model"))
+    assert codes(robust) == codes(trusting) == {"overdispersion", "unequal-variance"}
+    assert (robust["x"].recommended, trusting["x"].recommended) == ("frequentist", None)
     assert not codes(fit("events ~ x + (x|g) + (1|g:h) + (1|k)", **POISSON)) - {"singular-fit"}
 
 
@@ -342,15 +349,17 @@ def test_under_separation_groups_that_are_alike_give_firths_fit(family):
     link = special.logit if family == "binomial" else np.log
     extra = family == "binomial"
     assert result["x"].frequentist.value == approx(link(0.5 / (12 + extra)) - link(12.5 / (30 + extra)), 1e-4)
-    plain = bw.regress("y ~ x", data, family=family, approaches="frequentist")["x"].frequentist
+    plain = bw.regress("y ~ x", data, family=family, errors="model", approaches="frequentist")[
+        "x"
+    ].frequentist
     found = result["x"].frequentist
     assert (found.low, found.high, found.p_value) == approx((plain.low, plain.high, plain.p_value), rel=0.05)
-    assert ({note.code for note in result.notes}, result.aic) == ({"separation", "singular-fit"}, None)
+    assert (codes(result), result.aic) == ({"separation", "singular-fit", "low-coverage"}, None)
 
 
 def test_under_separation_the_other_terms_keep_their_answers():
     data = DATA.assign(z=DATA.k == 0, wins=DATA.wins * (DATA.k > 0))
-    keywords = {"family": "binomial", "trials": "size", "approaches": ["frequentist", "bootstrap"]}
+    keywords = {**BINOMIAL, "errors": "model", "approaches": ["frequentist", "bootstrap"]}
     result = bw.regress("wins ~ x + z + (1|g)", data, **keywords)
     # As the coefficient of z falls without end, its rows drop out of the likelihood.
     rest = bw.regress("wins ~ x + (1|g)", data[~data.z], **keywords | {"approaches": "frequentist"})
@@ -358,6 +367,16 @@ def test_under_separation_the_other_terms_keep_their_answers():
         found, limit = result[term].frequentist, rest[term].frequentist
         assert (found.low, found.high) == approx((limit.low, limit.high), abs=0.2 * limit.se)
     assert result["x"].bootstrap.low is None
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+@pytest.mark.parametrize("groups", ["(x|g)", "(0 + x|g)"])
+def test_a_far_row_on_a_random_slope_is_left_out_and_named(groups, outcome):
+    data = DATA.assign(won=DATA.wins > 1)
+    slip = pd.DataFrame({"won": [bool(outcome)], "x": [999], "g": [3]})
+    clean, far = (fit(f"won ~ x + {groups}", x, family="binomial") for x in (data, pd.concat([data, slip])))
+    assert figures(far) == approx(figures(clean), nan_ok=True, rel=1e-3)
+    assert ('"x" is 999' in far.notes[0].message, far.notes[0].code, far.n) == (True, "far-rows", len(data))
 
 
 def test_a_far_row_that_is_predicted_well_changes_nothing():

@@ -67,16 +67,21 @@ CASES = {
         50, 3330, sensitivity=bw.Beta(85, 15), specificity=(399, 401), **QUICK
     ),
     "sensitivity": lambda: bw.prior_sensitivity(made("proportion"), below=0.08),
-    "regress": lambda: bw.regress("y ~ center(x) * arm", DATA, **SAMPLED),
+    "regress": lambda: bw.regress("y ~ center(x) * arm", DATA, errors="model", **SAMPLED),
+    "robust rows": lambda: bw.regress("count ~ x + arm", DATA, family="poisson", **SAMPLED),
+    "robust groups": lambda: bw.regress("y ~ x + (1|ward)", DATA.assign(ward=np.arange(N) // 5), **SAMPLED),
     "transforms": lambda: bw.regress(
         "y ~ poly(x, 2) + bs(`dose mg`, df=4) + C(arm, contr.sum)"
         " + cr(scale(time), df=3, constraints='center')"
         " + C(won, contr.treatment(1)) + I(arm == 'b'):lost",
         DATA,
+        errors="model",
         **SAMPLED,
     ),
     "aliased": lambda: bw.regress("y ~ .", DATA[["y", "x", "twice"]], approaches=ALL, **SAMPLED),
-    "counts": lambda: bw.regress("count ~ x", DATA, family="negative_binomial", exposure="time", **SAMPLED),
+    "counts": lambda: bw.regress(
+        "count ~ x", DATA, family="negative_binomial", exposure="time", errors="model", **SAMPLED
+    ),
     "separated": lambda: bw.regress("sign ~ x", DATA, family="binomial", engine="laplace", **SAMPLED),
     "robust": lambda: bw.regress("y ~ x + arm", DATA, cluster="user", approaches=ALL, **QUICK),
     "mixed": lambda: bw.regress("y ~ x + (center(x)|ward)", DATA, **SAMPLED),
@@ -210,7 +215,16 @@ FROM_ROWS = [
     ("paired", lambda r: bw.prior_sensitivity(r)),
     *(
         (case, lambda r: r.update(NEW))
-        for case in ("transforms", "aliased", "counts", "robust", "shrink", "mixed counts")
+        for case in (
+            "transforms",
+            "aliased",
+            "counts",
+            "robust",
+            "robust rows",
+            "robust groups",
+            "shrink",
+            "mixed counts",
+        )
     ),
     ("regress", lambda r: r.loo()),
     ("regress", lambda r: bw.coverage(r, term="sigma", studies=10, approaches="frequentist")),
@@ -279,7 +293,7 @@ def test_predictions_that_use_the_rows_are_exact_with_them_and_near_without(relo
     np.testing.assert_allclose(
         *(each.se[shown & (each.approach == "frequentist")] for each in (ours, theirs))
     )
-    assert ("rows-not-saved" in {note.code for note in found.notes}) == (case != "aliased")
+    assert "rows-not-saved" in {note.code for note in found.notes}
 
 
 def test_the_details_of_many_terms_are_computed_again(reloaded, tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -29,6 +29,8 @@ MOST_TRUTHS = 1_000_000
 ROWS_IN_A_TASK, ROWS_WAITING = 50_000, 10_000_000
 # Apart from the result's own streams, so that no study shares random numbers with it.
 _STREAM = 7000
+# The questions whose simulated studies can come from a fitted model.
+_MODELS = ("regress", "shrink", "infer", "pool", "diagnostic", "prevalence")
 
 Found = dict[Approach, Estimates]
 
@@ -39,7 +41,7 @@ def coverage(
     truth: object = None,
     *,
     term: str | None = None,
-    population: Population | Sequence[Population] | None = None,
+    population: Population | Sequence[Population] | Literal["model"] | None = None,
     studies: int = 2000,
     **options: Unpack[Options],
 ) -> Coverages:
@@ -57,7 +59,8 @@ def coverage(
     population
         ``population(rng, n)`` returns the n rows of a new study: a column, a tuple of columns, or for a
         model a table. Two independent samples may have one each. By default studies come from the rows
-        or from the fitted model, which is optimistic.
+        or clusters, or where those are too few, from the fitted model. "model" always takes that, which
+        cannot show that it is wrong.
     studies
         How many to simulate.
     **options
@@ -87,11 +90,18 @@ def coverage(
     count = whole_number("studies", studies, FEWEST_STUDIES, MOST_STUDIES)
     index, findings = _index(result, term), result.findings
     answers = [each[index] for each in findings.estimates.values()]
+    from_model = isinstance(population, str) and population == "model"
+    populations = () if from_model else _populations(population)
     scenario = Scenario(
-        findings, index, result.terms[index], answers, _truth(truth), _populations(population), count
+        findings, index, result.terms[index], answers, _truth(truth), populations, count, from_model
     )
     with np.errstate(all="ignore"):
         repetition = result.question.repetition(scenario)
+        if from_model and isinstance(repetition, Simulation) and result.question.name not in _MODELS:
+            raise InputError(
+                f'population: this result of {result.question.name} has no "model" to draw rows from. Leave '
+                "it out to draw from its own rows, or give a function."
+            )
         if repetition.joint > 1:
             settings = replace(settings, level=1 - (1 - settings.level) / repetition.joint)
         if isinstance(repetition, Enumeration):
@@ -143,7 +153,8 @@ def _populations(population: Any) -> Sequence[Population]:
     given = population if isinstance(population, tuple | list) else [population]
     if len(given) not in (1, 2) or not all(map(callable, given)):
         raise InputError(
-            f"population must be a function like lambda rng, n: rng.random(n), not {quoted(population)}."
+            f'population must be "model" or a function like lambda rng, n: rng.random(n), not '
+            f"{quoted(population)}."
         )
     return given
 

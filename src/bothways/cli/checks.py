@@ -31,6 +31,7 @@ def coverage(
     of: Of = "proportion",
     result: Saved = None,
     term: Term = None,
+    population: Literal["model"] | None = None,
     studies: int = 2000,
     prior: Prior = None,
     method: Method = None,
@@ -50,13 +51,15 @@ def coverage(
     truth
         The true value; by default the estimate. Repeat it for several, for a comparison's two rates,
         or for the overall value and the spread of pooled groups.
+    population
+        Simulate from a regression's fitted model, and not from its own rows.
     studies
         How many to simulate, where coverage is not exact.
     """
     keywords = {"prior": prior, "method": method, "success": success, "by": by, "cluster": cluster}
     truths, asked = [words.number(x) for x in truth], _checked(result, of, values, source, run, keywords)
     true = truths[0] if len(truths) == 1 else truths or None
-    output.show(bw.coverage(asked, true, term=term, studies=studies, **run.options))
+    output.show(bw.coverage(asked, true, term=term, population=population, studies=studies, **run.options))
 
 
 @app.command(sort_key=21)

@@ -19,6 +19,7 @@ def regress(
     *,
     family: str = "gaussian",
     prior: Annotated[tuple[str, ...], Parameter(alias="--priors", show_default=False)] = (),
+    errors: str | None = None,
     method: str | None = None,
     trials: str | None = None,
     exposure: str | None = None,
@@ -45,8 +46,10 @@ def regress(
         gaussian, binomial, poisson or negative_binomial.
     prior
         Such as "slopes=normal(0,1)" or "age=normal(0,0.1)". May be repeated.
+    errors
+        robust (the default), or model for the intervals of R's lm, glm and lmerTest.
     method
-        profile or wald.
+        profile or wald. It implies --errors model.
     trials
         A column of trials, if the outcome counts successes.
     exposure
@@ -67,6 +70,7 @@ def regress(
         _file(source),
         family=family,
         priors=words.assignments(prior, '"slopes=normal(0,1)"') or None,
+        errors=errors,
         method=method,
         trials=trials,
         exposure=exposure,

@@ -13,6 +13,7 @@ from bothways.models.firth import Firth
 from bothways.models.gaussian import Linear
 from bothways.models.logged import Logged, logged, unlogged
 from bothways.models.negative_binomial import Overdispersed
+from bothways.models.optimiser import maximise
 from bothways.models.poisson import PoissonFamily
 from bothways.models.predictors import THINNING
 from bothways.models.regression import Model
@@ -120,8 +121,13 @@ def _overdispersed(model: Model, likelihood: Overdispersed) -> Maximum:
     limit = Maximum.of(Model.of(PoissonFamily(), model.matrix, model.outcomes))
     start = logged(likelihood.start())
     fit = Fit.of(Logged(likelihood), start)
-    height = model.log_likelihood(unlogged(fit.values))
-    if height < limit.log_likelihood + _LEAST_GAIN:
+    height, least = model.log_likelihood(unlogged(fit.values)), limit.log_likelihood + _LEAST_GAIN
+    if height < least and (excess := limit.model.excess_variance(limit.terms)) > 0:
+        # A step from far below can leap over a huge dispersion onto Poisson's plateau, so start near it.
+        near = np.append(likelihood.basis.to_working[:-1, :-1] @ limit.terms, -math.log(excess))
+        fit = Fit.at(fit.objective, maximise(fit.objective, near, strides=np.eye(len(near))[-1:]))
+        height = model.log_likelihood(unlogged(fit.values))
+    if height < least:
         return replace(limit, model=model, terms=np.append(limit.terms, math.inf))
     if len(limit.separating):
         start[-1] = fit.summit.point[-1]

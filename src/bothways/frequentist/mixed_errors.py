@@ -6,13 +6,15 @@ Degrees of freedom are Satterthwaite's, as in Kuznetsova, Brockhoff and Christen
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from bothways.arrays import Floats, Integers
+from bothways.arrays import Booleans, Floats, Integers
 from bothways.frequentist.mixed_fit import MixedFit
+from bothways.frequentist.sandwich import Sandwich, SandwichSummary
 from bothways.models.mixed.layout import Precision, Projection
 from bothways.models.mixed.surface import lower_root
 from bothways.models.optimiser import inverse_root
@@ -37,6 +39,16 @@ class Targets:
     members: Integers
 
 
+class TargetErrors(NamedTuple):
+    """By target. `widening` is the factor by which maximum likelihood has understated `se`."""
+
+    value: Floats
+    se: Floats
+    widening: Floats
+    degrees_of_freedom: Floats
+    is_robust: Booleans
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedErrors:
     """The `*_changes` are by independent direction, over one standard error of the SDs and spread.
@@ -58,6 +70,8 @@ class MixedErrors:
         By effect and coefficient, how much u falls as that rises.
     starts, rows, factor, dense_inverse
         The sparse columns of the Cholesky factor of u's precision, and the covariance of the other effects.
+    robust
+        If the working coefficients have robust errors, these take the place of `covariance`.
     """
 
     coefficients: Floats
@@ -77,6 +91,7 @@ class MixedErrors:
     rows: Integers
     factor: Floats
     dense_inverse: Floats
+    robust: Sandwich | SandwichSummary | None = None
 
     @classmethod
     def of(cls, fit: MixedFit) -> MixedErrors:
@@ -124,15 +139,24 @@ class MixedErrors:
         return Targets(np.eye(size), np.zeros(shape), np.full(shape, -1))
 
     @np.errstate(all="ignore")
-    def estimate(self, targets: Targets, observation: bool = False) -> tuple[Floats, Floats, Floats, Floats]:
-        """Values, standard errors, the factors by which ML has understated those, and degrees of freedom."""
+    def without_rows(self) -> MixedErrors:
+        """Robust errors then have the degrees of freedom of the coefficient that has fewest."""
+        if not isinstance(robust := self.robust, Sandwich):
+            return self
+        fewest = float(np.fmin.reduce(robust.errors(self.to_terms)[1], initial=np.inf))
+        return replace(self, robust=SandwichSummary(robust.root, robust.roots, fewest))
+
+    @np.errstate(all="ignore")
+    def estimate(self, targets: Targets, observation: bool = False) -> TargetErrors:
+        """With `observation`, of a new Gaussian row. What rests on one cluster has the model's errors."""
         seen = targets.members >= 0
         known, new = np.where(seen, targets.values, 0), np.where(seen, 0, targets.values)
         direct, loads = (self._spread_out(each, targets.members) for each in (known, known @ self.loading))
         rows = targets.matrix @ self.to_terms - loads @ self.dependence
         own = self._conditional_variances(loads) + observation * self.sigma**2
         between = new @ self.root
-        variances = own + _squares(between) + _squares(direct @ self.drift) + _form(rows, self.covariance)
+        of_effects = own + _squares(between) + _squares(direct @ self.drift)
+        variances = of_effects + _form(rows, self.covariance)
         changes = np.array(
             [
                 _form(rows, covariance) + 2 * (between * (new @ root)).sum(axis=1) + 2 * log_sigma * own
@@ -145,7 +169,16 @@ class MixedErrors:
         kept = 1 - np.clip(self.restoration @ changes, 0, _MOST_SHORTFALL)
         degrees = np.fmax(2 * kept / _squares(changes.T), 1)
         values = targets.matrix @ self.coefficients + direct @ self.effects
-        return values, np.sqrt(variances), kept**-0.5, degrees
+        of_model = np.sqrt(variances), kept**-0.5, degrees
+        if self.robust is None:
+            return TargetErrors(values, *of_model, np.zeros(len(values), dtype=bool))
+        errors, known = self.robust.errors(rows)
+        plain, widened = of_effects + errors**2, of_effects / kept + errors**2
+        combined = widened**2 / ((of_effects / kept) ** 2 / degrees + errors**4 / known)
+        se, widening, degrees = np.where(
+            errors > 0, (np.sqrt(plain), np.sqrt(widened / plain), combined), of_model
+        )
+        return TargetErrors(values, se, widening, degrees, errors > 0)
 
     def _spread_out(self, values: Floats, members: Integers) -> sparse.csr_array:
         """Rows with a column for each effect."""

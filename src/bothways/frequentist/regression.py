@@ -18,6 +18,7 @@ from bothways.models.density import Objective
 from bothways.models.firth import Firth
 from bothways.models.logged import Logged
 from bothways.models.optimiser import Summit, maximise
+from bothways.models.regression import Model
 from bothways.records import Estimates
 from bothways.roots import find_root
 from bothways.settings import Settings
@@ -34,22 +35,23 @@ def model_based(maximum: Maximum, method: str, settings: Settings) -> Estimates:
     """Of the coefficients and any spread. `method` is "wald" or "profile"."""
     if np.isnan(maximum.terms).any():
         return Estimates.of("maximum likelihood", maximum.terms)
-    coefficients = _coefficients(maximum, method, settings)
+    coefficients = model_based_contrasts(maximum, np.eye(maximum.model.size), method, settings)
     if maximum.model.family.spread is None:
         return coefficients
-    spread = _sigma if maximum.fit is None else _dispersion
-    return Estimates.joined([coefficients, spread(maximum, settings.tail)])
+    if maximum.fit is None:
+        return Estimates.joined([coefficients, _sigma(maximum, settings.tail)])
+    critical = -float(special.ndtri(settings.tail))
+    return Estimates.joined([coefficients, dispersion_profile(maximum, "profile likelihood", critical)])
 
 
-def _coefficients(maximum: Maximum, method: str, settings: Settings) -> Estimates:
-    fit, size = maximum.fit, maximum.model.size
+def model_based_contrasts(maximum: Maximum, contrasts: Floats, method: str, settings: Settings) -> Estimates:
+    """Of each row of `contrasts` times the coefficients."""
     if len(maximum.separating):
-        return penalised_profile(maximum, np.eye(size), settings)
-    if fit is not None and method == "profile":
-        return profile(fit, "profile likelihood", settings, np.eye(size))
-    errors, degrees = maximum.errors(np.eye(size))
-    name = "Student t" if fit is None else "Wald"
-    return student_t(name, maximum.coefficients, errors, degrees, settings.level, null=0)
+        return penalised_profile(maximum, contrasts, settings)
+    if maximum.fit is not None and method == "profile":
+        return profile(maximum.fit, "profile likelihood", settings, contrasts)
+    name = "Student t" if maximum.fit is None else "Wald"
+    return student_t(name, contrasts @ maximum.coefficients, *maximum.errors(contrasts), settings.level, 0)
 
 
 def penalised_profile(maximum: Maximum, contrasts: Floats, settings: Settings) -> Estimates:
@@ -76,8 +78,8 @@ def _sigma(maximum: Maximum, tail: float) -> Estimates:
     return Estimates.of("chi-squared", sigma, maximum.standard_errors[-1], low, high).withheld(sigma == 0)
 
 
-def _dispersion(maximum: Maximum, tail: float) -> Estimates:
-    """Always by its profile, since the upper limit is often infinite."""
+def dispersion_profile(maximum: Maximum, method: str, critical: float, se: float = math.nan) -> Estimates:
+    """Where the root of the deviance is `critical`; often never, above. `se` may replace that of its log."""
     fit, likelihood = maximum.fit, maximum.model.likelihood
     assert fit is not None
     objective, error, holding = fit.objective, fit.standard_errors[-1], np.eye(len(maximum.terms))[-1]
@@ -89,7 +91,7 @@ def _dispersion(maximum: Maximum, tail: float) -> Estimates:
     def climb(logarithm: Floats | float) -> Summit:
         return maximise(objective, np.append(start[:-1], logarithm), holding=holding, tolerance=1e-8)
 
-    peak, critical = climb(start[-1]).value, -special.ndtri(tail)
+    peak = climb(start[-1]).value
 
     def excess(logarithm: Floats | float) -> float:
         return math.sqrt(2 * max(peak - climb(logarithm).value, 0)) - float(critical)
@@ -103,21 +105,21 @@ def _dispersion(maximum: Maximum, tail: float) -> Estimates:
         return math.inf if end > 0 else 0.0
 
     value = maximum.terms[-1]
-    return Estimates.of("profile likelihood", value, value * error, limit(_LEAST_LOG), limit(_MOST_LOG))
+    return Estimates.of(method, value, value * np.fmax(error, se), limit(_LEAST_LOG), limit(_MOST_LOG))
 
 
-def clear_overdispersion(maximum: Maximum) -> float | None:
+def clear_overdispersion(model: Model, terms: Floats) -> float | None:
     """By what factor binomial or Poisson counts vary more than their family allows, if they clearly do.
 
     Squared residuals are divided by the variance plus 1, so that unlike Pearson's statistic their sum is
     not swayed by one event where next to none was expected.
     """
-    model, single = maximum.model, maximum.model.family.size == "trials"
+    single = model.family.size == "trials"
     if model.family.spread or model.is_binary:
         return None
     rows = model.outcomes.sizes > single
     some = replace(model, matrix=model.matrix[rows], outcomes=model.outcomes.take(rows)) if single else model
-    outcomes, linear = some.outcomes, some.linear(maximum.terms)
+    outcomes, linear = some.outcomes, some.linear(terms)
     variances = outcomes.sizes * model.family.slope(linear)
     fourth = variances - (6 * variances**2 / outcomes.sizes if single else 0)
     shares, left = outcomes.frequencies / (variances + 1), 1 - model.size / outcomes.frequencies.sum()

@@ -1,178 +1,218 @@
-"""Cluster-robust errors of a regression, corrected for few or unequal clusters.
+"""The sandwich estimator of a covariance, corrected for few or unequal independent units.
 
-The errors are CR2 with Satterthwaite's degrees of freedom: Bell and McCaffrey, "Bias reduction in standard
-errors for linear regression with multi-stage samples" (2002). For counts they apply to the last step of
-weighted least squares.
+The errors are HC2 for rows and CR2 for clusters, with Satterthwaite's degrees of freedom: Bell and McCaffrey,
+"Bias reduction in standard errors for linear regression with multi-stage samples" (2002). Nothing here knows
+a model. Each comes as a whitened least-squares problem, whose columns are orthonormal and whose residuals
+have a variance of 1 if the model is right.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bothways.arrays import Booleans, Floats, Integers
-from bothways.frequentist.maximum import Maximum
-from bothways.frequentist.student import student_t
-from bothways.models.optimiser import inverse_root
-from bothways.records import Estimates
-from bothways.statistics.units import Units
 
-METHOD = "cluster-robust t"
-_FITTED_EXACTLY = 1 - 1e-8
-# Of an estimate's variance, the share that may come from what a single cluster alone decides.
+# With fewer residual degrees of freedom or groups than this, there is too little to learn a variance from.
+FEWEST_UNITS = 10
+_FITTED_EXACTLY = 1 - 1e-6
+# Of an estimate's variance, the share that may come from what a single unit alone decides.
 _MOST_UNSEEN = 0.01
+# A robust error that is under this share of the model's comes from residuals that are all 0.
+_LEAST_RATIO = 1e-6
+# With so many degrees of freedom, more would shorten a 95% interval by under 0.025%.
+_AMPLE_DEGREES = 5000
+# The multiplications that better degrees of freedom are worth, and the numbers to work on at once.
+_MOST_WORK, _AT_ONCE = 1e9, 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class WhitenedRows:
+    """Rows that are independent, or that are orthogonal within independent clusters.
+
+    Attributes
+    ----------
+    columns
+        Of the shape (coefficients, rows).
+    frequencies
+        How many independent units each row stands for.
+    starts
+        The first row of each cluster; None if each row is a unit.
+    """
+
+    columns: Floats
+    residuals: Floats
+    frequencies: Floats
+    starts: Integers | None = None
+
+    @classmethod
+    def in_clusters(cls, rows: Floats, residuals: Floats, codes: Integers) -> WhitenedRows:
+        """Each cluster is rotated into at most one row for each coefficient, which makes CR2 diagonal.
+
+        The clusters come in the order of their sizes, and then of their codes.
+        """
+        rotated, turned, lengths = [], [], []
+        for members in _by_size(codes):
+            own = rows[members]
+            tall = own.shape[1] > own.shape[2]
+            left = np.linalg.svd(own, full_matrices=False)[0] if tall else np.linalg.eigh(own @ own.mT)[1]
+            rotated.append((left.mT @ own).reshape(-1, rows.shape[1]))
+            turned.append(np.einsum("cr,crk->ck", residuals[members], left).ravel())
+            lengths.append(np.full(len(members), left.shape[2]))
+        sizes, columns = np.concatenate(lengths), np.ascontiguousarray(np.concatenate(rotated).T)
+        return cls(columns, np.concatenate(turned), np.ones(columns.shape[1]), np.cumsum(sizes) - sizes)
+
+    @classmethod
+    def joined(cls, parts: Sequence[WhitenedRows]) -> WhitenedRows:
+        """Of independent rows."""
+        arrays = ((each.columns, each.residuals, each.frequencies) for each in parts)
+        return cls(*map(np.hstack, zip(*arrays, strict=True)))
+
+    @cached_property
+    def leverages(self) -> Floats:
+        return np.asarray(np.einsum("kr,kr->r", self.columns, self.columns))
+
+    @cached_property
+    def inflations(self) -> Floats:
+        """1 / (1 - leverage), by which a squared residual falls short; 0 for a row that is fitted exactly."""
+        return np.where(self.leverages < _FITTED_EXACTLY, 1 / (1 - self.leverages), 0)
+
+    def by_unit(self, values: Floats) -> Floats:
+        """Sums along the last axis."""
+        return values if self.starts is None else np.add.reduceat(values, self.starts, axis=-1)
+
+    def sums(self) -> Floats:
+        """Three matrices that add up over separate units: see `Sandwich.of`."""
+        odds, seen = self.leverages * self.inflations, self.inflations > 0
+        if self.starts is not None:
+            odds = (
+                np.maximum.reduceat(odds, self.starts).repeat(np.diff(self.starts, append=len(odds))) * seen
+            )
+        scores = self.by_unit(self.columns * (self.residuals * np.sqrt(self.frequencies * self.inflations)))
+        weighted, exact = self.columns * np.sqrt(self.frequencies * odds), self.columns[:, ~seen]
+        return np.array([scores @ scores.T, exact @ exact.T, weighted @ weighted.T])
+
+    def degrees_of_freedom(self, directions: Floats, exact: bool) -> Floats:
+        """For each row of `directions`. Unless `exact`, a lower bound that is exact for groups' means."""
+        along = directions @ self.columns
+        variances = self.by_unit(along**2 * (self.inflations > 0))
+        counts = self.frequencies if self.starts is None else np.ones(len(self.starts))
+        if not exact:
+            squares = (variances * self.by_unit(along**2 * self.inflations)) @ counts
+            return np.asarray((variances @ counts) ** 2 / squares)
+        # Under the model, the units' summands have those variances and the covariances -shared·shared.
+        shared = self.by_unit((along * np.sqrt(self.frequencies * self.inflations))[:, None] * self.columns)
+        products = shared @ shared.mT if len(counts) > len(self.columns) else shared.mT @ shared
+        lengths = np.einsum("cku,cku->cu", shared, shared)
+        squares = variances**2 @ counts + (products**2).sum(axis=(1, 2)) - lengths**2 @ (1 / counts)
+        return np.asarray((variances @ counts) ** 2 / squares)
+
+
+Rows = WhitenedRows | Callable[[], WhitenedRows] | None
 
 
 @dataclass(frozen=True, eq=False)
 class RobustRoots:
-    """Whitened square roots of the robust covariance, and of the part that one cluster fixes."""
+    """Whitened square roots of the robust covariance, and of the part that single units fix."""
 
     robust: Floats
     exact: Floats
 
     def errors(self, whitened: Floats) -> Floats:
-        return np.where(
-            _rests_on_one(whitened, self.exact), math.nan, np.linalg.norm(whitened @ self.robust, axis=1)
+        """NaN where no residual shows the error of a row of `whitened`."""
+        errors = np.linalg.norm(whitened @ self.robust, axis=1)
+        vanishing = errors < _LEAST_RATIO * np.linalg.norm(whitened, axis=1)
+        return np.where(self.rests_on_one(whitened) | vanishing, math.nan, errors)
+
+    def rests_on_one(self, whitened: Floats) -> Booleans:
+        return np.asarray(
+            ((whitened @ self.exact) ** 2).sum(axis=1) > _MOST_UNSEEN * (whitened**2).sum(axis=1)
         )
-
-
-def _rests_on_one(whitened: Floats, exact: Floats) -> Booleans:
-    return np.asarray(((whitened @ exact) ** 2).sum(axis=1) > _MOST_UNSEEN * (whitened**2).sum(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
-    """Each cluster's whitened rows, rotated into at most one orthogonal row for each coefficient.
+    """The robust errors of any contrasts, which are rows that multiply the coefficients.
 
     Attributes
     ----------
     root
-        Whitens the rows: a square root of the coefficients' covariance under the model.
-    blocks
-        For the clusters of each size: their rows by cluster, row and column.
-    residuals, stretches
-        By cluster and row, for each block. A stretch is 1 / √(1 - leverage), or 0 at a leverage of 1.
+        Whitens contrasts: a square root of the coefficients' covariance under the model.
+    concentration
+        For a whitened contrast c of length 1, there are at least 1 / (c' concentration c) degrees of freedom.
+    rows
+        All the rows or a way to them, if they are at hand, for degrees of freedom nearer than that bound.
     """
 
-    maximum: Maximum
-    clusters: Units
     root: Floats
-    blocks: list[Floats]
-    residuals: list[Floats]
-    stretches: list[Floats]
+    roots: RobustRoots
+    concentration: Floats
+    rows: Rows = None
 
     @classmethod
-    def of(cls, maximum: Maximum, clusters: Units) -> Sandwich:
-        model = maximum.model
-        residuals, roots = model.residuals(maximum.terms)
-        rows = model.working_matrix * roots[:, None]
-        root = inverse_root(rows.T @ rows)
-        rows, blocks, rotated, stretches = rows @ root, [], [], []
-        for members in _by_size(clusters):
-            leverages, left = _leverages(own := rows[members])
-            blocks.append(left.mT @ own)
-            rotated.append(np.einsum("cr,crk->ck", residuals[members], left))
-            stretches.append(np.where(leverages < _FITTED_EXACTLY, (1 - leverages) ** -0.5, 0))
-        return cls(
-            maximum, clusters, model.likelihood.predictors.basis.to_terms @ root, blocks, rotated, stretches
-        )
+    def of_clusters(cls, root: Floats, rows: Floats, residuals: Floats, codes: Integers) -> Sandwich:
+        """`rows` are whitened, of the shape (rows, coefficients), and `codes` number their clusters."""
+        rotated = WhitenedRows.in_clusters(rows, residuals, codes)
+        return cls.of(root, rotated.sums(), rotated)
+
+    @classmethod
+    def of(cls, root: Floats, sums: Floats, rows: Rows = None) -> Sandwich:
+        """`sums` are those of all the `WhitenedRows`."""
+        values, vectors = np.linalg.eigh(np.nan_to_num(sums[:2]))
+        return cls(root, RobustRoots(*vectors * np.sqrt(np.maximum(values, 0))[:, None]), sums[2], rows)
 
     def rests_on_one(self, contrasts: Floats) -> Booleans:
-        """Whether a single cluster decides a part of each contrast, so that no residual shows its error."""
-        return _rests_on_one(contrasts @ self.root, self._exact.T)
-
-    def roots(self) -> RobustRoots:
-        """The errors without the clusters, and so without degrees of freedom."""
-        parts = zip(self.blocks, self.residuals, self.stretches, strict=True)
-        scores = np.concatenate([np.einsum("cr,crk->ck", each * by, rows) for rows, each, by in parts])
-        return RobustRoots(*(np.transpose(np.linalg.qr(each, mode="r")) for each in (scores, self._exact)))
-
-    @cached_property
-    def _exact(self) -> Floats:
-        """The rows that are fitted exactly."""
-        return np.concatenate(
-            [rows[each == 0] for rows, each in zip(self.blocks, self.stretches, strict=True)]
-        )
+        """Whether a single unit decides a part of each contrast, so that no residual shows its error."""
+        return self.roots.rests_on_one(contrasts @ self.root)
 
     def errors(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        """As `Maximum.errors`. Both are NaN for what rests on one cluster."""
-        figures = np.full((len(contrasts), 2), math.nan)
-        for index in np.flatnonzero(~self.rests_on_one(contrasts)).tolist():
-            figures[index] = self._error(contrasts[index] @ self.root)
-        return figures[:, 0], figures[:, 1]
+        """Standard errors and degrees of freedom. Both are NaN where no residual shows the error."""
+        whitened = contrasts @ self.root
+        errors, directions = self.roots.errors(whitened), whitened / np.linalg.norm(whitened, axis=1)[:, None]
+        degrees = np.where(errors > 0, 1 / np.vecdot(directions @ self.concentration, directions), math.nan)
+        if self.rows is not None and (few := degrees < _AMPLE_DEGREES).any():
+            degrees[few] = np.fmax(degrees[few], _nearer_degrees(self.all_rows, directions[few]))
+        return errors, np.maximum(degrees, 1)
 
-    @cached_property
-    def term_errors(self) -> tuple[Floats, Floats]:
-        """The `errors` of the coefficients, then those of the logarithm of any spread."""
-        model = self.maximum.model
-        errors, degrees = self.errors(np.eye(model.size))
-        # Residuals that are all but 0 say nothing of a separating term's error.
-        errors[self.maximum.separating] = math.nan
-        if model.family.spread is None:
-            return errors, degrees
-        last = self.clusters.spread(model.spread_influence(self.maximum.terms) * model.frequencies)
-        error = np.fmax(last.se, self._jackknifed()) if self.maximum.fit is None else last.se
-        # Squares are skewed, so their variance is less sure than a mean's. Half covered best in simulations.
-        return np.append(errors, error), np.append(degrees, max(last.degrees_of_freedom / 2, 1))
-
-    def estimates(self, level: float) -> Estimates:
-        """Of the coefficients and any spread."""
-        maximum, size, (errors, degrees) = self.maximum, len(self.root), self.term_errors
-        method = f"Firth, {METHOD}" if len(maximum.separating) else METHOD
-        coefficients = student_t(method, maximum.coefficients, errors[:size], degrees[:size], level, null=0)
-        spread = maximum.terms[size:]
-        logs = student_t(METHOD, np.log(spread), errors[size:], degrees[size:], level)
-        return Estimates.joined(
-            [
-                coefficients,
-                Estimates.of(METHOD, spread, spread * logs.se, np.exp(logs.low), np.exp(logs.high)),
-            ]
-        )
-
-    def _jackknifed(self) -> float:
-        """The error of the logarithm of sigma, from the fits that each leave out one cluster."""
-        model, members = self.maximum.model, _by_size(self.clusters)
-        squares = model.residuals(self.maximum.terms)[0] ** 2
-        lost = [
-            squares[rows].sum(axis=1) + np.vecdot(residuals**2, np.maximum(stretches**2 - 1, 0))
-            for rows, residuals, stretches in zip(members, self.residuals, self.stretches, strict=True)
-        ]
-        counts = np.concatenate([model.frequencies[rows].sum(axis=1) for rows in members])
-        logs = np.log((squares.sum() - np.concatenate(lost)) / (self.maximum.degrees_of_freedom - counts)) / 2
-        return float(np.sqrt((len(logs) - 1) * logs.var()))
-
-    def _error(self, contrast: Floats) -> tuple[float, float]:
-        unit = np.linalg.norm(contrast)
-        variance, owns, parts = 0.0, [], []
-        for rows, residuals, stretches in zip(self.blocks, self.residuals, self.stretches, strict=True):
-            plain = (rows.reshape(-1, len(contrast)) @ (contrast / unit)).reshape(stretches.shape)
-            loadings = plain * stretches
-            variance += float((np.vecdot(loadings, residuals) ** 2).sum())
-            owns.append(np.vecdot(plain, plain * (stretches > 0)))
-            parts.append(np.einsum("cr,crk->ck", loadings, rows))
-        # Under the model, the clusters' summands have the variances `own` and the covariances -shared·shared.
-        own, shared = np.concatenate(owns), np.concatenate(parts)
-        products = shared.T @ shared if len(shared) > len(contrast) else shared @ shared.T
-        squares = own @ own + (products**2).sum() - (np.vecdot(shared, shared) ** 2).sum()
-        return float(unit * math.sqrt(variance)), float(own.sum() ** 2 / squares)
+    @property
+    def all_rows(self) -> WhitenedRows:
+        assert self.rows is not None
+        return self.rows if isinstance(self.rows, WhitenedRows) else self.rows()
 
 
-def _leverages(rows: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues and eigenvectors of each cluster's part of the hat matrix, from its whitened rows."""
-    if rows.shape[1] <= rows.shape[2]:
-        return np.linalg.eigh(rows @ rows.mT)
-    left, lengths, _ = np.linalg.svd(rows, full_matrices=False)
-    return lengths**2, left
+@dataclass(frozen=True, eq=False)
+class SandwichSummary:
+    """A `Sandwich` without its rows, which gives every contrast the same `degrees_of_freedom`."""
+
+    root: Floats
+    roots: RobustRoots
+    degrees_of_freedom: float
+
+    def errors(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        return self.roots.errors(contrasts @ self.root), np.full(len(contrasts), self.degrees_of_freedom)
 
 
-def _by_size(clusters: Units) -> list[Integers]:
+def _nearer_degrees(rows: WhitenedRows, directions: Floats) -> Floats:
+    """Exact where that is quick, as it is wherever it matters much; else by a bound, or NaN for none."""
+    (size, length), count = rows.columns.shape, len(directions)
+    units = length if rows.starts is None else len(rows.starts)
+    if count > size and count * length * (size + 100) > 10 * _MOST_WORK:
+        return np.full(count, math.nan)
+    work = count * size * (10 * length + units * min(units, size))
+    exact = work <= _MOST_WORK or (rows.starts is not None and count <= size)
+    step = _AT_ONCE // (length * size) + 1 if exact else max(_AT_ONCE // length, 16)
+    parts = np.split(directions, range(step, count, step))
+    return np.concatenate([rows.degrees_of_freedom(part, exact) for part in parts])
+
+
+def _by_size(codes: Integers) -> list[Integers]:
     """For each size of cluster, the rows by cluster."""
-    assert clusters.of_row is not None
-    sizes = clusters.sizes.astype(np.int64)
-    order = np.lexsort((clusters.of_row, sizes[clusters.of_row]))
-    distinct, counts = np.unique(sizes, return_counts=True)
+    sizes = np.bincount(codes)
+    order = np.lexsort((codes, sizes[codes]))
+    distinct, counts = np.unique(sizes[sizes > 0], return_counts=True)
     parts = np.split(order, np.cumsum(distinct * counts)[:-1])
     return [part.reshape(count, -1) for part, count in zip(parts, counts.tolist(), strict=True)]

@@ -44,6 +44,16 @@ class BinomialFamily(Family):
     def draw(self, generator: np.random.Generator, linear: Floats, sizes: Numbers, spread: Numbers) -> Floats:
         return generator.binomial(np.asarray(sizes, dtype=np.int64), self.mean(linear)).astype(float)
 
+    def excess_weights(self, linear: Floats, sizes: Floats) -> Floats:
+        return sizes - 1
+
+    def draw_overdispersed(
+        self, generator: np.random.Generator, linear: Floats, sizes: Numbers, excess: float
+    ) -> Floats:
+        """Beta-binomial counts, whose trials have the correlation `excess`."""
+        shapes = np.maximum(special.expit([linear, -linear]) * (1 / min(excess, 0.99) - 1), 1e-300)
+        return self.draw(generator, special.logit(generator.beta(*shapes)), sizes, 0)
+
 
 @dataclass(frozen=True, eq=False)
 class Logistic(Tiled):

@@ -22,7 +22,7 @@ class Outcomes:
     sizes: Floats
     frequencies: Floats
 
-    def take(self, rows: Booleans | slice) -> Outcomes:
+    def take(self, rows: Booleans | Integers | slice) -> Outcomes:
         return Outcomes(self.values[rows], self.sizes[rows], self.frequencies[rows])
 
     def single_trials(self) -> tuple[Integers, Outcomes]:
@@ -86,3 +86,13 @@ class Family(ABC):
     @abstractmethod
     def draw(self, generator: np.random.Generator, linear: Floats, sizes: Numbers, spread: Numbers) -> Floats:
         """An outcome for each of `linear`."""
+
+    def excess_weights(self, linear: Floats, sizes: Floats) -> Floats:
+        """By how much a unit of excess raises each row's variance, as a share of it. 0 if there is none."""
+        return np.zeros(len(linear))
+
+    def draw_overdispersed(
+        self, generator: np.random.Generator, linear: Floats, sizes: Numbers, excess: float
+    ) -> Floats:
+        """As `draw`, but with the variance times 1 + `excess` · `excess_weights`."""
+        raise NotImplementedError

@@ -52,6 +52,16 @@ class PoissonFamily(Family):
         counts = generator.poisson(np.fmin(means, _LARGEST_MEAN))
         return np.asarray(np.where(means < _LARGEST_MEAN, counts, means))
 
+    def excess_weights(self, linear: Floats, sizes: Floats) -> Floats:
+        return sizes * np.exp(linear)
+
+    def draw_overdispersed(
+        self, generator: np.random.Generator, linear: Floats, sizes: Numbers, excess: float
+    ) -> Floats:
+        """Negative binomial counts."""
+        rates = generator.gamma(1 / excess, excess, linear.shape)
+        return PoissonFamily.draw(self, generator, linear, sizes * rates, 0)
+
 
 @dataclass(frozen=True, eq=False)
 class LogLinear(Tiled):

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bothways.arrays import Floats
+from bothways.errors import InputError, one_of, quoted
 from bothways.models.binomial import BinomialFamily
 from bothways.models.density import Predicted
 from bothways.models.family import Family, Outcomes, RegressionLikelihood
@@ -21,6 +22,27 @@ FAMILIES: dict[str, Family] = {
 }
 
 _DIFFERENCE = 1e-3
+_QUASI = (
+    'Use family="{}": it has the same estimates, and the robust errors of regress allow for overdispersion.'
+)
+# Families of other tools, whose names are no typos of ours.
+_ADVICE = {
+    "quasipoisson": _QUASI.format("poisson"),
+    "quasibinomial": _QUASI.format("binomial"),
+    **dict.fromkeys(("logistic", "logit", "bernoulli"), 'Use family="binomial".'),
+    **dict.fromkeys(("normal", "linear"), 'Use family="gaussian".'),
+    **dict.fromkeys(("negbin", "nbinom", "nbinom2"), 'Use family="negative_binomial".'),
+    **dict.fromkeys(
+        ("multinomial", "betabinomial", "inversegaussian", "zipoisson", "truncatedpoisson"),
+        f"There is no such model here. The families are {', '.join(FAMILIES)}.",
+    ),
+}
+
+
+def family_named(name: object) -> Family:
+    if advice := _ADVICE.get("".join(filter(str.isalnum, str(name).lower()))):
+        raise InputError(f"family: {quoted(name)} is not known. {advice}")
+    return FAMILIES[one_of("family", name, FAMILIES)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +70,16 @@ class Observed:
         some, linear = self.outcomes.take(rows), terms[:, : self.size] @ self.matrix[rows].T
         return self.family.log_probabilities(some.values, linear, some.sizes, terms[:, -1:])
 
+    def linear(self, terms: Floats) -> Floats:
+        return self.matrix @ terms[: self.size]
+
+    def pearson_residuals(self, terms: Floats) -> tuple[Floats, Floats]:
+        """Of one occurrence of each row: its Pearson residual, and the root of its information."""
+        family, outcomes, linear = self.family, self.outcomes, self.linear(terms)
+        roots = np.sqrt(family.information(linear, outcomes.sizes, terms[-1]))
+        on_link = (outcomes.values / outcomes.sizes - family.mean(linear)) / family.slope(linear)
+        return np.where(roots > 0, roots * on_link, 0), roots
+
 
 @dataclass(frozen=True, eq=False)
 class Model(Observed):
@@ -71,19 +103,23 @@ class Model(Observed):
         """The matrix in the coordinates of the likelihood's predictors."""
         return self.matrix @ self.likelihood.predictors.basis.to_terms
 
-    def linear(self, terms: Floats) -> Floats:
-        return self.matrix @ terms[: self.size]
-
     def log_likelihood(self, terms: Floats) -> float:
         """With every constant."""
         return float(self.log_likelihoods(terms[None], slice(None))[0] @ self.frequencies)
 
     def residuals(self, terms: Floats) -> tuple[Floats, Floats]:
-        """Each row's Pearson residual, and the root of its information, both with its frequency."""
-        family, outcomes, linear = self.family, self.outcomes, self.linear(terms)
-        roots = np.sqrt(self.frequencies * family.information(linear, outcomes.sizes, terms[-1]))
-        on_link = (outcomes.values / outcomes.sizes - family.mean(linear)) / family.slope(linear)
-        return np.where(roots > 0, roots * on_link, 0), roots
+        """As `pearson_residuals`, but of each row with its frequency."""
+        residuals, roots = np.sqrt(self.frequencies) * self.pearson_residuals(terms)
+        return residuals, roots
+
+    def excess_variance(self, terms: Floats) -> float:
+        """For `Family.draw_overdispersed`, by the method of moments; 0 if the family has a spread."""
+        if self.family.spread:
+            return 0.0
+        weights = self.frequencies @ self.family.excess_weights(self.linear(terms), self.outcomes.sizes)
+        count = self.frequencies.sum()
+        squares = (self.residuals(terms)[0] ** 2).sum() * count / (count - self.size)
+        return max(float((squares - count) / weights), 0.0)
 
     def spread_influence(self, terms: Floats) -> Floats:
         """How far one occurrence of each row moves the logarithm of the spread."""

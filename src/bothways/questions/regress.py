@@ -12,7 +12,7 @@ from bothways.bayesian.engines import ENGINES
 from bothways.data.design import read_design
 from bothways.distributions.base import Distribution
 from bothways.errors import InputError, one_of
-from bothways.models.regression import FAMILIES
+from bothways.models.regression import family_named
 from bothways.questions.regression.question import Regression, Request
 from bothways.questions.regression.reading import collapsed
 from bothways.questions.regression.rows import check_keywords
@@ -20,7 +20,7 @@ from bothways.results.calls import recorded
 from bothways.results.result import Result
 from bothways.settings import Options, Settings
 
-METHODS = ("profile", "wald")
+METHODS, ERRORS = ("profile", "wald"), ("robust", "model")
 
 
 @recorded
@@ -30,6 +30,7 @@ def regress(
     *,
     family: str = "gaussian",
     priors: Mapping[str, Distribution | str] | None = None,
+    errors: str | None = None,
     method: str | None = None,
     trials: str | ArrayLike | None = None,
     exposure: str | ArrayLike | None = None,
@@ -55,9 +56,14 @@ def regress(
     priors
         From a term to a distribution or its text, on the term's own scale. The key "slopes" covers the
         terms not named, but the intercept. By default they are weak and scaled to the data.
+    errors
+        "robust", the default, gives frequentist intervals that do not rest on the model's variance: HC2, or
+        CR2 for groups that nest. "model" gives those of R's lm, glm and lmerTest. The posterior is always
+        the model's.
     method
-        The frequentist interval for counts: "profile" (the default) or "wald". A Gaussian model has t.
-        With group terms the default is Satterthwaite's t, and "wald" puts the Normal in its place.
+        The model's interval for counts: "profile" (the default) or "wald". A Gaussian model has t. With group
+        terms the default is Satterthwaite's t, and "wald" puts the Normal in its place. Naming a method
+        implies ``errors="model"``, unless `errors` or `cluster` is given.
     trials
         The trials of each row. The outcome then counts its successes.
     exposure
@@ -93,11 +99,14 @@ def regress(
     """
     settings = Settings(approaches=("frequentist", "bayesian")).given(options)
     keywords = {"trials": trials, "exposure": exposure, "weights": weights, "cluster": cluster}
+    if errors is None:
+        errors = "robust" if method is None or cluster is not None else "model"
     request = Request(
         formula=" ".join(str(formula).split()),
-        family=FAMILIES[one_of("family", family, FAMILIES)],
+        family=family_named(family),
         priors=dict(priors) if isinstance(priors, Mapping) else priors,
         method=one_of("method", "profile" if method is None else method, METHODS),
+        errors=one_of("errors", errors, ERRORS),
         success=success,
         engine=one_of("engine", engine, ENGINES),
         chains=chains,
@@ -108,9 +117,12 @@ def regress(
     check_keywords(request.family, keywords | {"success": success})
     if cluster is not None:
         _refuse_with_clusters(
-            priors=bool(priors),
-            engine=request.engine != "auto",
-            method=method is not None and request.method == "profile",
+            {
+                "priors": bool(priors),
+                "engine": request.engine != "auto",
+                "method": method is not None and request.method == "profile",
+                'errors="model"': request.errors == "model",
+            }
         )
     least_squares = request.family.size is None and "bootstrap" not in settings.approaches
     design = read_design(formula, data, partial(collapsed, least_squares), **keywords)
@@ -128,7 +140,7 @@ def regress(
     return Result.of(MixedRegression.of(request, design, keywords), settings)
 
 
-def _refuse_with_clusters(**given: bool) -> None:
+def _refuse_with_clusters(given: Mapping[str, bool]) -> None:
     for keyword in filter(given.get, given):
         raise InputError(
             f"{keyword} needs a likelihood of independent rows, so it does not combine with cluster, whose "

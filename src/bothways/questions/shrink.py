@@ -10,7 +10,7 @@ from bothways.bayesian.engines import checked_engine
 from bothways.data.design import read_design
 from bothways.errors import InputError, one_of, true_or_false, whole_number
 from bothways.models.penalties import PENALTIES
-from bothways.models.regression import FAMILIES
+from bothways.models.regression import family_named
 from bothways.questions.regression.rows import check_keywords
 from bothways.questions.regression.shrinkage import Request, Shrinkage, checked_strength
 from bothways.results.calls import recorded
@@ -85,7 +85,7 @@ def shrink(
         )
     standardize = true_or_false("standardize", standardize)
     chosen, kind = (
-        FAMILIES[one_of("family", family, FAMILIES)],
+        family_named(family),
         PENALTIES[one_of("penalty", penalty, PENALTIES)],
     )
     strength, folds = checked_strength(strength), whole_number("folds", folds, 2, MOST_FOLDS)

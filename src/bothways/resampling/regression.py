@@ -48,12 +48,21 @@ class Resampled:
 
     @classmethod
     def of(
-        cls, model: Model, terms: Floats, clusters: Units | None, bayesian: bool, settings: Settings
+        cls,
+        model: Model,
+        terms: Floats,
+        clusters: Units | None,
+        bayesian: bool,
+        settings: Settings,
+        whole_rows: bool = False,
     ) -> Resampled:
-        """`terms` are the MLE. An infinite dispersion stays as it is, and has no replicates."""
+        """`terms` are the MLE. An infinite dispersion stays as it is, and has no replicates.
+
+        Without clusters the trials of a binomial row are resampled one by one, unless `whole_rows`.
+        """
         if terms[-1] == math.inf:
             model, terms = Model.of(PoissonFamily(), model.matrix, model.outcomes), terms[:-1]
-        if clusters is None:
+        if clusters is None and not whole_rows:
             model = individuals(model)
         settings = settings.substream(_STREAM, int(bayesian))
         drawn = refits(model, terms, clusters or Units.of(len(model.matrix)), bayesian, settings)

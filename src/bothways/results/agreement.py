@@ -20,6 +20,7 @@ AGAINST = frozenset(
         "prior-conflict",
         "unbounded-ratio",
         "uncentred",
+        "unequal-variance",
     }
 )
 
@@ -93,7 +94,9 @@ def is_promised(findings: Findings, terms: Integers) -> Booleans:
 def is_against(note: Note, approach: Approach, findings: Findings) -> bool:
     # A question that puts the bootstrap first resamples its rows, whose spread needs no model.
     spared = note.code == "overdispersion" and approach == "bootstrap" == findings.preference[0]
-    return note.code in AGAINST and note.approach in (None, approach) and not spared
+    return (
+        note.code in AGAINST and note.approach in (None, approach) and not (spared or approach in note.spared)
+    )
 
 
 def concerns(note: Note, findings: Findings, terms: Integers) -> Booleans:

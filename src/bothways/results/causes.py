@@ -64,6 +64,7 @@ class Gap:
             self._noted,
             self._separation,
             self._prior,
+            self._robust_errors,
             self._unbounded,
             self._monte_carlo,
             self._approximation,
@@ -109,12 +110,38 @@ class Gap:
                 else f"only about {note.coverage:.0%} of the time"
             )
             return f"at this size the {APPROACH_NAMES[note.approach]} interval covers {share}"
-        if "overdispersion" in self.notes and self.side("bootstrap"):
+        if "overdispersion" in self.notes and (self.side("bootstrap") or self._parts("overdispersion")):
             return f"the rows vary more than the model allows, and {self._widths()}"
+        if self._parts("unequal-variance"):
+            return f"the variance is unequal, which the model ignores, and {self._widths()}"
         if self.notes.keys() & {"not-converged", "poor-approximation", "multimodal"} and self.side(
             "bayesian"
         ):
             return f"the posterior is hard to compute or to summarise, and {self._widths()}"
+        return None
+
+    def _parts(self, code: str) -> bool:
+        """Whether there is such a note, and it spares just one of the two."""
+        spared = self.notes[code].spared if code in self.notes else ()
+        return (self.reported.approach in spared) != (self.other.approach in spared)
+
+    def _robust_errors(self) -> str | None:
+        ratios, sides = self.findings.error_ratios, self.side("frequentist")
+        if (
+            ratios is None
+            or not sides
+            or not self.side("bayesian")
+            or math.isnan(ratio := ratios[self.index])
+        ):
+            return None
+        widening = math.log(sides[0].width / sides[1].width)
+        if math.log(ratio) / widening > 0.5 and not self._is_shifted():
+            return (
+                f"the robust standard error is {ratio:.2g} times that of the model, whose variance the "
+                "posterior trusts"
+            )
+        if 0 < widening < math.inf and not self._is_shifted():
+            return f"robust errors pay in width for not trusting the model's variance, so {self._widths()}"
         return None
 
     def _has_prior_note(self) -> bool:

@@ -22,7 +22,10 @@ Intervals = Callable[[Any, Settings], Mapping[Approach, Estimates]]
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """What a user supposes of the term at `index`. `answers` are the `findings` for that term."""
+    """What a user supposes of the term at `index`. `answers` are the `findings` for that term.
+
+    With `from_model`, studies come from the fitted model even if the rows could stand for the population.
+    """
 
     findings: Findings
     index: int
@@ -31,6 +34,7 @@ class Scenario:
     truth: Floats | None
     populations: Sequence[Population]
     studies: int
+    from_model: bool = False
 
     def estimate(self) -> float:
         values = [each.value for each in self.answers if each.value is not None]

@@ -12,12 +12,12 @@ import numpy as np
 from bothways.display.chart import Chart
 from bothways.display.terminal import Page, render
 from bothways.errors import InferenceError, InputError, one_of, quoted, suggestion
-from bothways.executors import computing_frames
+from bothways.execution import reading_on
 from bothways.records import ONE_LOOK, Answer, Approach, Findings, Note
 from bothways.results import agreement, export
 from bothways.results.calls import following, positional_names
 from bothways.results.presented import Presented
-from bothways.results.question import Elaborating, Extendable, Predicting, Question, Regressing
+from bothways.results.question import Elaborating, Extendable, Predicting, Question, Regressing, measure_of
 from bothways.results.verdict import verdict
 from bothways.settings import Options, Settings
 
@@ -97,7 +97,7 @@ class Result(Presented):
     @cached_property
     def verdict(self) -> str:
         """Whether the approaches agree, why not, and which to report."""
-        return verdict(self.findings, self.settings)
+        return verdict(self.findings, self.settings, self._null(self.findings.terms[0]))
 
     def table(self) -> pd.DataFrame:
         """One row for each term and approach: term, approach, method, value, se, low, high, p_value."""
@@ -124,7 +124,7 @@ class Result(Presented):
             )
         options = {name: keywords.pop(name) for name in keywords.keys() & Options.__annotations__}
         settings = self.settings.given(cast("Options", options))
-        with computing_frames(settings.execution.executor):
+        with reading_on(settings.execution.executor, settings.execution.threads):
             made = Result.of(self.question.extend(*arguments, **keywords), settings)
         if not (found := made.findings).anytime:
             made = replace(made, findings=replace(found, assumptions=[*found.assumptions, ONE_LOOK]))
@@ -151,7 +151,8 @@ class Result(Presented):
             raise InputError(
                 f"A result of {self.question.name} has no predictors, so it cannot predict new rows."
             )
-        made = Result.of(self.question.prediction(self.findings, new_data, kind, **sizes), self.settings)
+        with reading_on(None, self.settings.execution.threads):
+            made = Result.of(self.question.prediction(self.findings, new_data, kind, **sizes), self.settings)
         return following(made, self.call, "predict", ["new_data"], [new_data], {"kind": kind, **sizes})
 
     def __getitem__(self, term: str) -> Answer:
@@ -190,7 +191,10 @@ class Result(Presented):
         return [*super().__dir__(), *self.findings.extras, *(_FORWARDED if len(self) == 1 else ())]
 
     def _page(self, in_report: bool = False) -> Page:
-        return render(self.findings, self.level, self.verdict, in_report)
+        return render(self.findings, self.level, self.verdict, in_report, self._null)
+
+    def _null(self, term: str) -> float | None:
+        return measure_of(self.question, term).reference
 
     def _charts(self) -> Mapping[str, Chart]:
         from bothways.results.charts import charts

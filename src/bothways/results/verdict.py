@@ -1,5 +1,7 @@
 """The verdict in two or three sentences: do the approaches agree, if not why, and which to report."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bothways.arrays import Floats, Integers
@@ -18,11 +20,14 @@ from bothways.results.agreement import (
 from bothways.results.causes import Gap, Interval
 from bothways.settings import Settings
 
+_MOST_NAMED = 3
+
 
 @np.errstate(all="ignore")
-def verdict(findings: Findings, settings: Settings) -> str:
+def verdict(findings: Findings, settings: Settings, null: float | None = None) -> str:
+    """A single term's limits get the digits that show their side of its `null`."""
     apart = gaps(findings.estimates.values(), np.arange(len(findings.terms)))
-    return " ".join(filter(None, [_comparison(findings, apart, settings), _advice(findings, settings)]))
+    return " ".join(filter(None, [_comparison(findings, apart, settings), _advice(findings, settings, null)]))
 
 
 def _comparison(findings: Findings, apart: Floats, settings: Settings) -> str:
@@ -72,7 +77,7 @@ def _with_intervals(findings: Findings, terms: slice) -> list[Approach]:
     return [each for each in present if not np.isnan(findings.estimates[each].low[terms]).all()]
 
 
-def _advice(findings: Findings, settings: Settings) -> str:
+def _advice(findings: Findings, settings: Settings, null: float | None) -> str:
     count, level = len(findings.terms), f"{100 * settings.level:.10g}%"
     everywhere = recommendations(findings, np.arange(count))
     if not (chosen := [(approach, np.flatnonzero(where)) for approach, where in everywhere if where.any()]):
@@ -91,7 +96,7 @@ def _advice(findings: Findings, settings: Settings) -> str:
     ):
         return f"Report the exact limit, which the note gives: {meaning}."
     estimate = findings.estimates[approach][0]
-    digits = Digits.of(each[0] for each in findings.estimates.values())
+    digits = Digits.of((each[0] for each in findings.estimates.values()), null)
     limits = f"{digits.limit(estimate.low)} to {digits.limit(estimate.high)}"
     method = "" if approach == "bayesian" else f" ({estimate.method.replace(' (', ', ').replace(')', '')})"
     return f"Report the {APPROACH_NAMES[approach]} interval{method}, {limits}: {meaning}."
@@ -103,12 +108,18 @@ def _meaning(findings: Findings, approach: Approach, terms: Integers, level: str
         return (
             f"given the prior and the model, such an interval holds the true value with {level} probability"
         )
-    *others, last = findings.assumptions
-    assuming = f"assuming {', '.join(others)}{' and ' * bool(others)}{last}"
+    assuming = f"assuming {_in_words(findings.assumptions)}"
     if not (promised := is_promised(findings, terms)).any():
-        return f"{assuming}, it is the best at hand, but on data like these its level is not assured"
-    but = "" if promised.all() else f", though for {_some(findings, terms[~promised])} that is not assured"
+        return f"{assuming}, the method is the best at hand, but on data like these its level is not assured"
+    others = [_named(findings, index) for index in terms[~promised][: _MOST_NAMED + 1]]
+    named = _in_words(others) if 0 < len(others) <= _MOST_NAMED else _some(findings, terms[~promised])
+    but = f", though for {named} that is not assured" if others else ""
     return f"{assuming}, the method holds the true value in about {level} of studies like this one{but}"
+
+
+def _in_words(items: Sequence[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _some(findings: Findings, terms: Integers) -> str:

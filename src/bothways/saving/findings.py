@@ -74,7 +74,9 @@ ESTIMATES = by_name(
 )
 NOTES = each(
     record(
-        Note,
+        lambda spared, **parts: Note(**parts, spared=spared or ()),
+        lambda note: {"spared": note.spared or None},
+        spared=optional(each(APPROACH)),
         code=TEXT,
         message=TEXT,
         term=optional(TEXT),

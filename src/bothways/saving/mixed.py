@@ -9,6 +9,7 @@ import numpy as np
 from bothways.data.groups import GroupTerm
 from bothways.errors import NEEDS_ROWS
 from bothways.frequentist.mixed_errors import MixedErrors
+from bothways.frequentist.sandwich import SandwichSummary
 from bothways.questions.mixed.prediction import MixedSummary
 from bothways.questions.mixed.question import MixedRegression
 from bothways.records import Findings
@@ -16,7 +17,7 @@ from bothways.results.absent import Absent
 from bothways.results.question import Question
 from bothways.saving.findings import NOTES
 from bothways.saving.formulas import ENCODING, EXPRESSION
-from bothways.saving.regressions import ALIASING, FAMILY, KEYWORDS, METHOD, with_rows
+from bothways.saving.regressions import ALIASING, FAMILY, KEYWORDS, METHOD, ROBUST_ROOTS, with_rows
 from bothways.saving.rows import LABELS
 from bothways.saving.schema import (
     CODES,
@@ -78,6 +79,11 @@ def _errors(**parts: Any) -> MixedErrors:
     require(
         all(parts[name].shape == shape for name, shape in shapes.items()), "its arrays do not fit together"
     )
+    if robust := found.robust:
+        require(
+            {x.shape for x in (robust.root, *vars(robust.roots).values())} == {(size, size)},
+            "its robust errors do not fit",
+        )
     require_codes(rows, count)
     lengths = np.diff(starts)
     require(
@@ -118,6 +124,7 @@ _ERRORS = record(
     covariance_changes=_STACK,
     root_changes=_STACK,
     sigma=NUMBER,
+    robust=optional(record(SandwichSummary, root=MATRIX, roots=ROBUST_ROOTS, degrees_of_freedom=NUMBER)),
     starts=CODES,
     rows=CODES,
 )
@@ -141,7 +148,7 @@ KINDS: dict[str, tuple[type, Codec]] = {
             keywords=KEYWORDS,
             aliasing=ALIASING,
             groups=each(_GROUP),
-            errors=optional(_ERRORS),
+            errors=optional(_ERRORS.through(MixedErrors.without_rows, lambda errors: errors)),
             offsets=each(WHOLE),
             spread=NUMBER,
             method=METHOD,

@@ -15,7 +15,8 @@ from bothways.data.rows import Dropped, Rows
 from bothways.data.tables import by_position
 from bothways.display.chart import Chart
 from bothways.errors import NEEDS_ROWS, quoted
-from bothways.frequentist.sandwich import RobustRoots
+from bothways.frequentist.residuals import ResidualShape
+from bothways.frequentist.sandwich import RobustRoots, Sandwich
 from bothways.models.family import Family
 from bothways.models.penalties import PENALTIES
 from bothways.models.regression import FAMILIES
@@ -24,8 +25,10 @@ from bothways.questions.regression import shrinkage
 from bothways.questions.regression.fitted import Aliasing
 from bothways.questions.regression.new_rows import NewRows
 from bothways.questions.regression.rows import Source
+from bothways.questions.regression.second_pass import Summed
 from bothways.questions.regression.shrinkage_prediction import ShrunkenPrediction
 from bothways.questions.regression.summary_prediction import FitSummary
+from bothways.questions.regression.uncertainty import RowVariance
 from bothways.records import Findings
 from bothways.results.absent import Absent
 from bothways.results.question import Question
@@ -158,6 +161,19 @@ def _refit(cls: Any, request: Any, table: Design, keywords: Mapping[str, object]
     return replace(question, source=replace(question.source, keywords=keywords))
 
 
+def _regression(cls: Any, errors: str | None, summed: Summed | None, **asked: Any) -> Any:
+    # Format 1 has no such key: its intervals are the model's, and its predictions must be so too.
+    question = _refit(cls, regression.Request, errors=errors or "model", **asked)
+    if summed is None:
+        return question
+    size, roots = len(summed.sandwich.root), vars(summed.sandwich.roots).values()
+    shapes = {each.shape for each in (summed.sandwich.root, summed.sandwich.concentration, *roots)}
+    require(
+        shapes == {(size, size)} and size <= len(question.encoding.terms), "its sums are not of its columns"
+    )
+    return replace(question, summed=summed)
+
+
 FAMILY = choice("gaussian", "binomial", "poisson", "negative_binomial").through(
     lambda family: family.name, FAMILIES.__getitem__
 )
@@ -183,6 +199,12 @@ _ASKED = {
 }
 ALIASING = record(Aliasing, kept=CODES, relations=MATRIX, slack=FLOATS)
 METHOD = choice("profile", "wald")
+ROBUST_ROOTS = record(RobustRoots, robust=MATRIX, exact=MATRIX)
+_SUMMED = record(
+    Summed,
+    sandwich=record(Sandwich, root=MATRIX, roots=ROBUST_ROOTS, concentration=MATRIX),
+    shape=record(ResidualShape, count=NUMBER, skewness=NUMBER, kurtosis=NUMBER),
+)
 _FIT = record(
     FitSummary,
     estimates=FLOATS,
@@ -190,7 +212,8 @@ _FIT = record(
     degrees_of_freedom=NUMBER,
     separated=FLAG,
     aliasing=ALIASING,
-    robust=optional(record(RobustRoots, robust=MATRIX, exact=MATRIX)),
+    robust=optional(ROBUST_ROOTS),
+    rows=optional(record(RowVariance, degrees_of_freedom=NUMBER, unequal=FLAG, excess=NUMBER)),
     resamples=by_name(MATRIX, ("bootstrap", "bayesian")),
     notes=NOTES,
 )
@@ -201,11 +224,15 @@ def with_rows(cls: type) -> tuple[type, Codec]:
     return (
         cls,
         record(
-            partial(_refit, cls, regression.Request),
-            lambda question: _asked(question) | {"priors": question.priors},
+            partial(_regression, cls),
+            lambda question: (
+                _asked(question) | {"priors": question.priors, "summed": vars(question).get("summed")}
+            ),
             **_ASKED,
             priors=by_name(DISTRIBUTION),
             method=METHOD,
+            errors=optional(choice("robust", "model")),
+            summed=optional(_SUMMED),
             engine=TEXT,
             allow_constant=FLAG,
         ),

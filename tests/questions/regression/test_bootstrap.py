@@ -151,3 +151,15 @@ def test_the_bootstrap_of_sigma_covers_with_fifteen_rows():
 
     covered = coverage(300, make, 1.0, "sigma", approaches=["bootstrap"])
     assert covered == pytest.approx(0.95, abs=3 * math.sqrt(0.95 * 0.05 / 300))
+
+
+def test_bca_leans_the_way_that_scipys_does_for_skewed_errors():
+    y = np.random.default_rng(3).lognormal(0, 1.2, 150)
+    ours = bw.regress("y ~ 1", {"y": y}, approaches="bootstrap", resamples=40_000, seed=1)["Intercept"]
+    centre, peer = (
+        stats.bootstrap([y], np.mean, n_resamples=40_000, confidence_level=level, rng=1).confidence_interval
+        for level in (1e-6, 0.95)
+    )
+    # Ours is expanded about that centre, which keeps the ratio of its arms.
+    arms = [(each.high - centre.low) / (centre.low - each.low) for each in (ours.bootstrap, peer)]
+    assert arms[0] == pytest.approx(arms[1], rel=0.1)

@@ -90,7 +90,7 @@ def test_the_negative_binomial_agrees_with_a_plain_search():
             DATA.negative_binomial, dispersion, dispersion / (dispersion + means)
         ).sum()
 
-    result, best = fit("negative_binomial", "x"), minimize(loss, np.zeros(3))
+    result, best = fit("negative_binomial", "x", errors="model"), minimize(loss, np.zeros(3))
     figures = table(result, ["value", "low", "high"])
     figures[2] = np.log(figures[2])
     assert (figures[:, 0], result.aic) == (pytest.approx(best.x, abs=1e-4), pytest.approx(2 * best.fun + 6))
@@ -107,18 +107,20 @@ def test_counts_that_are_poisson_have_an_infinite_dispersion():
     dispersion = result["dispersion"].frequentist
     assert (codes(result), dispersion.value, dispersion.high) == (["boundary"], math.inf, math.inf)
     assert 5 < dispersion.low < result["dispersion"].bayesian.value
-    assert result["x"].frequentist == plain["x"].frequentist
+    assert table(result)[::3][:-1] == pytest.approx(table(plain))
     assert not np.isnan(table(result.predict(DATA[:2], "observation"))).any()
 
 
 def test_overdispersion_is_noted_with_its_remedy():
     spread = DATA.assign(poisson=DATA.negative_binomial, binomial=TIME * (Z > 0), row=range(120))
     for family, remedy in (("poisson", "negative_binomial"), ("binomial", "cluster=")):
-        [note] = fit(family, data=spread).notes
+        note, *_ = fit(family, data=spread).notes
         assert (note.code, remedy in note.message) == ("overdispersion", True)
         assert not fit(family, data=spread, cluster="row").notes
     sparse = {"x": np.r_[X, -12], "y": np.r_[DATA.poisson > 6, 1] * 1}
-    assert not bw.regress("y ~ x", sparse, family="poisson", approaches="frequentist").notes
+    assert "overdispersion" not in codes(
+        bw.regress("y ~ x", sparse, family="poisson", approaches="frequentist")
+    )
 
 
 @families
@@ -145,7 +147,8 @@ def test_an_update_equals_one_analysis(family, cluster):
     first = pickle.loads(pickle.dumps(fit(family, terms, data[:60], **options)))
     updated, whole = first.update(data[60:90]).update(data[90:]), fit(family, terms, data, **options)
     assert "g[T.c]" not in first.terms
-    assert str(updated) == str(whole)
+    assert (updated.table().equals(whole.table()), updated.notes) == (True, whole.notes)
+    assert ("one look" in updated.verdict, "one look" in whole.verdict) == (True, False)
 
 
 def test_an_update_keeps_the_spelling_of_labels_and_asks_for_sequences(tmp_path):
@@ -181,9 +184,9 @@ def test_a_level_without_events_gets_half_of_one(family):
 
 def test_fixed_leverages_change_firths_intervals_little(monkeypatch):
     data = DATA.assign(binomial=DATA.binomial * (DATA.g != "b"))
-    exact = fit("binomial", data=data)
+    exact = fit("binomial", data=data, errors="model")
     monkeypatch.setattr(regression, "MOST_FIRTH_WORK", 0)
-    quick = fit("binomial", data=data)
+    quick = fit("binomial", data=data, errors="model")
     assert "fixed leverages" in quick["x"].frequentist.method
     assert (np.abs(table(quick) - table(exact)) < 0.05 * table(exact, ["se"])).all()
 

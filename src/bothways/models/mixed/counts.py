@@ -161,10 +161,15 @@ class CountMarginal:
         slopes_in = Parameters(
             layout.values.T @ by_row,
             spread_slope / (spreads[2] - spreads[1]) if near else 0.0,
-            (integral.scores + bends) @ self.matrix,
+            (in_rows := integral.scores + bends) @ self.matrix,
         )
         value = float(integral.height + rows.heights.sum() - np.log(precision.pivots).sum())
-        return State(at, value, slopes_in, precision, modes, layout.sums(layout.values, scores[:, None]))
+        pulls = layout.sums(layout.values, scores[:, None])
+        return State(at, value, slopes_in, precision, modes, pulls, in_rows)
+
+    def row_scores(self, state: State) -> Floats:
+        assert state.scores is not None
+        return state.scores
 
     def _modes(self, rows: Rows, fixed: Floats, loads: Floats) -> tuple[Floats, Floats]:
         """The most likely u by Newton's method, and the predictors there; NaN if it fails."""

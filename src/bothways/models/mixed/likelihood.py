@@ -42,6 +42,8 @@ class State:
         The parameters, with the best coefficients if the likelihood solves for them.
     modes, pulls
         By effect, as a column: the most likely u, and Z' times the rows' slopes in their predictors there.
+    scores
+        By row, the slope in its linear predictor, if that was found on the way.
     """
 
     at: Parameters
@@ -50,6 +52,7 @@ class State:
     precision: Precision
     modes: Floats
     pulls: Floats
+    scores: Floats | None = None
 
 
 class Marginal(Protocol):
@@ -61,6 +64,9 @@ class Marginal(Protocol):
         """The fixed part's columns, orthogonal."""
 
     def state(self, at: Parameters) -> State: ...
+
+    def row_scores(self, state: State) -> Floats:
+        """The slope of the log-likelihood in the fixed part of each row's linear predictor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +87,11 @@ class GaussianMarginal:
     @property
     def matrix(self) -> Floats:
         return self.columns[:, :-1]
+
+    def row_scores(self, state: State) -> Floats:
+        rest = self.columns @ np.append(-state.at.coefficients, 1)
+        rest -= self.layout.times(state.precision.loads, state.modes)[:, 0]
+        return np.asarray(state.precision.weights * rest)
 
     def state(self, at: Parameters) -> State:
         layout, variance = self.layout, np.float64(at.spread) ** 2

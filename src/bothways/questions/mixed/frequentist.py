@@ -16,7 +16,8 @@ from bothways.frequentist.mixed_errors import MixedErrors, Targets
 from bothways.frequentist.mixed_firth import firth_fit
 from bothways.frequentist.mixed_fit import MixedFit
 from bothways.frequentist.mixed_profile import coefficient_profile, variance_estimates
-from bothways.frequentist.regression import clear_overdispersion
+from bothways.frequentist.residuals import ResidualShape
+from bothways.frequentist.robust import OF_CLUSTERS, OF_SIGMA
 from bothways.frequentist.student import student_t
 from bothways.models.mixed.layout import Layout, Projection
 from bothways.models.mixed.model import MixedModel
@@ -67,7 +68,7 @@ def fitted(model: MixedModel) -> tuple[MixedFit | None, list[Note]]:
         return None, [_RUNAWAY]
     if not fit.converged:
         return None, [*separated, _UNENDED]
-    return fit, [*separated, *_boundary_notes(fit), *_overdispersion_notes(fit, maximum)]
+    return fit, [*separated, *_boundary_notes(fit)]
 
 
 def linear_estimates(
@@ -79,23 +80,34 @@ def linear_estimates(
     observation: bool = False,
     null: float | None = None,
 ) -> Estimates:
-    """Satterthwaite's t; for counts with the `method` "wald", the Normal in its place."""
-    values, se, widening, degrees = errors.estimate(targets, observation)
-    if method == "wald" and not errors.sigma:
+    """By t; for counts with the `method` "wald" and the model's errors, by the Normal."""
+    values, se, widening, degrees, is_robust = errors.estimate(targets, observation)
+    if method == "wald" and not errors.sigma and errors.robust is None:
         return student_t("Wald", values, se, math.inf, level, null)
-    name = (
-        "REML, Satterthwaite t" if errors.sigma else "Wald, Satterthwaite t"
-    ) + " predictive" * observation
-    return replace(
-        student_t(name, values, se * widening, degrees, level, null), se=np.where(se > 0, se, np.nan)
-    )
+    fit, kind = "REML" if errors.sigma else "Wald", " predictive" * observation
+    names = np.array([f"{fit}, Satterthwaite t{kind}", f"{fit}, {OF_CLUSTERS}{kind}"], dtype=object)
+    found = student_t("", values, se * widening, degrees, level, null)
+    return replace(found, se=np.where(se > 0, se, np.nan), method=names[is_robust.astype(int)])
 
 
-def term_estimates(fit: MixedFit, errors: MixedErrors, method: str, settings: Settings) -> Estimates:
+def term_estimates(
+    fit: MixedFit, errors: MixedErrors, shape: ResidualShape | None, method: str, settings: Settings
+) -> Estimates:
+    """With the `shape` of the residuals, sigma's interval allows for it."""
     coefficients = linear_estimates(errors, errors.of_coefficients(), method, settings.level, null=0)
     if fit.separating:
         coefficients = _penalised(fit, errors, coefficients, method, settings.tail)
-    return Estimates.joined([coefficients, variance_estimates(fit, settings)])
+    found = Estimates.joined([coefficients, variance_estimates(fit, settings)])
+    if shape is None or not fit.is_gaussian or not (plain := found.se[-1] / found.value[-1]) > 0:
+        return found
+    degrees = 0.5 / plain**2
+    # The effects take up a share of each error, which leaves the residuals nearer to Normal ones.
+    share = min(degrees / shape.count, 1)
+    shape = replace(shape, skewness=shape.skewness / share, kurtosis=shape.kurtosis / share**2)
+    sigma = shape.sd_estimate(
+        OF_SIGMA, found.value[-1], shape.log_sd_error(degrees), degrees / 2, settings.tail
+    )
+    return found.replaced(np.array([len(found) - 1]), sigma)
 
 
 def bootstrapped(fit: MixedFit, settings: Settings) -> tuple[Estimates, list[Floats], list[Note]]:
@@ -124,7 +136,7 @@ def bootstrapped(fit: MixedFit, settings: Settings) -> tuple[Estimates, list[Flo
 def _penalised(fit: MixedFit, errors: MixedErrors, wald: Estimates, method: str, tail: float) -> Estimates:
     """With a profile for each separating coefficient, judged by the t that Wald's interval would have."""
     figures, methods = np.array([wald.low, wald.high, wald.p_value]), "Firth, " + wald.method
-    degrees = errors.estimate(errors.of_coefficients())[3]
+    degrees = errors.estimate(errors.of_coefficients()).degrees_of_freedom
     for index in fit.separating:
         own = math.inf if method == "wald" else degrees[index]
         low, high, fall = coefficient_profile(fit, index, -float(special.stdtrit(own, tail)))
@@ -201,20 +213,3 @@ def _boundary_notes(fit: MixedFit) -> list[Note]:
         )
         notes.append(Note("boundary", message, model.terms[-1]))
     return notes
-
-
-def _overdispersion_notes(fit: MixedFit, maximum: Maximum) -> list[Note]:
-    """The rows are judged as a regression on their own fitted predictors."""
-    model, state = fit.model, fit.state
-    if model.family.spread or model.fixed.is_binary:
-        return []
-    linear = model.fixed.linear(fit.terms) + fit.layout.times(state.precision.loads, state.modes)[:, 0]
-    given = replace(maximum, model=replace(model.fixed, matrix=linear[:, None]), terms=np.ones(1))
-    if not (ratio := clear_overdispersion(given)):
-        return []
-    remedy = 'family="negative_binomial", or ' * (model.family.size == "exposure")
-    message = (
-        f"Within groups the counts vary about {ratio:,.1f} times as much as the family allows, so the "
-        f"intervals are too narrow. Give {remedy}a term (1|row) of a column that labels each row."
-    )
-    return [Note("overdispersion", message)]

@@ -28,6 +28,8 @@ from bothways.resampling.regression import normal_scores
 from bothways.settings import Settings
 
 _GROUPS_AT_ONCE = 1024
+_OF_COEFFICIENTS = ("unequal-variance", "low-coverage")
+_ASSUMPTIONS = ("independent groups", "that they vary as the formula says")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -144,8 +146,11 @@ class GroupEffects:
             estimates=estimates,
             details=self._details,
             n=None,
-            notes=self.summary.notes,
+            notes=[
+                replace(note, spared=()) for note in self.summary.notes if note.code not in _OF_COEFFICIENTS
+            ],
             preference=("bayesian", "frequentist"),
+            assumptions=_ASSUMPTIONS,
         )
 
     @property
@@ -162,9 +167,9 @@ class GroupEffects:
         matrix = np.zeros((count, firsts[-1]))
         matrix[:, firsts[index] + place] = 1
         codes = [np.arange(count) if i == index else np.full(count, -1) for i in range(len(summary.groups))]
-        return linear_estimates(
-            summary.errors, summary.targets(matrix, codes), summary.method, settings.level
-        )
+        # A group's own effect rests on the model of the effects, so robust errors cannot free it from that.
+        errors = replace(summary.errors, robust=None)
+        return linear_estimates(errors, summary.targets(matrix, codes), summary.method, settings.level)
 
     def _bayesian(self, index: int, place: int, settings: Settings) -> Estimates:
         if not self.summary.effects:
@@ -212,7 +217,7 @@ class MixedPrediction(Prediction):
         remark = (
             f"In a new group, whose effects are as uncertain as groups differ: {listed(list(map(str, new)))}."
         )
-        return replace(findings, remarks=[remark] * bool(len(new)))
+        return replace(findings, remarks=[remark] * bool(len(new)), assumptions=_ASSUMPTIONS)
 
     def _fitted(self, settings: Settings) -> Estimates:
         summary, new = self.summary, self.new

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from bothways.arrays import Floats
+from bothways.bayesian.cross_validation import among
 from bothways.bayesian.engines import checked_engine
 from bothways.bayesian.marginals import Marginals
 from bothways.bayesian.prior_checks import model_prior_notes
@@ -18,14 +19,16 @@ from bothways.data.design import Design
 from bothways.data.encoding import Encoding
 from bothways.display.chart import Chart
 from bothways.distributions.base import Distribution
-from bothways.frequentist.mixed_errors import MixedErrors
+from bothways.errors import InputError
 from bothways.frequentist.mixed_fit import MixedFit
 from bothways.models.mixed.model import MixedModel
 from bothways.questions.mixed.bayesian import MixedBayes
-from bothways.questions.mixed.frequentist import bootstrapped, fitted, term_estimates
+from bothways.questions.mixed.far_rows import within_reach
+from bothways.questions.mixed.frequentist import bootstrapped, fitted
 from bothways.questions.mixed.prediction import MixedPrediction, MixedSummary
 from bothways.questions.mixed.priors import MixedPriors, given_priors
 from bothways.questions.mixed.rows import mixed_model, require_identified
+from bothways.questions.mixed.uncertainty import MixedUncertainty
 from bothways.questions.other_priors import by_term, rescaled
 from bothways.questions.regression import remarks
 from bothways.questions.regression.fitted import Aliasing
@@ -44,10 +47,23 @@ from bothways.settings import Settings
 if TYPE_CHECKING:
     from bothways.display.plots.terms import Terms
 
+# The notes on a fit that bear on its groups' effects and its predictions too.
+_LASTING = frozenset(
+    {
+        "separation",
+        "perfect-fit",
+        "not-converged",
+        "overdispersion",
+        "poor-approximation",
+        "unequal-variance",
+        "low-coverage",
+    }
+)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedRegression:
-    """`subject` says in words what the model is for, and `priors` are the user's own."""
+    """`subject` says in words what the model is for, `priors` are the user's own, and `notes` are on its rows."""
 
     name: ClassVar[str] = "regress"
     has_groups: ClassVar[bool] = True
@@ -58,6 +74,7 @@ class MixedRegression:
     model: MixedModel
     subject: str | None
     priors: MixedPriors
+    notes: Sequence[Note]
 
     @classmethod
     @np.errstate(all="ignore")
@@ -65,16 +82,20 @@ class MixedRegression:
         family = request.family
         check_columns(request.formula, design, family)
         rows = counted_rows(design, family, request.success, request.allow_constant)
-        require_identified(model := mixed_model(design, family, rows))
+        model, notes = within_reach(whole := mixed_model(design, family, rows))
+        if model.coefficients != whole.coefficients:
+            raise InputError(f"A coefficient rests only on rows that cannot be used. {notes[0].message}")
+        require_identified(model)
         checked_engine(request.engine, request.chains, request.draws, len(model.terms))
         return cls(
             request=request,
             source=Source.of(design, keywords, request.success),
             encoding=design.encoding,
-            aliasing=Aliasing.of(model.fixed, rows.matrix),
+            aliasing=Aliasing.of(whole.fixed, rows.matrix),
             model=model,
             subject=rows.subject,
             priors=given_priors(request.priors, model),
+            notes=notes,
         )
 
     def extend(self, data: object, **keywords: object) -> MixedRegression:
@@ -103,12 +124,13 @@ class MixedRegression:
     def analyse(self, settings: Settings) -> Findings:
         model, request, approaches = self.model, self.request, settings.approaches
         fit, notes = fitted(model) if approaches != ("bayesian",) else (None, [])
-        errors = MixedErrors.of(fit) if fit else None
+        uncertainty = MixedUncertainty.of(fit, request.errors == "robust") if fit else None
+        notes += uncertainty.notes if uncertainty else []
         withheld = Estimates.of("withheld", np.full(len(model.terms), math.nan))
         estimates: dict[Approach, Estimates] = dict.fromkeys(approaches, withheld)
         replicates: Sequence[Floats] = ()
-        if fit and errors and "frequentist" in approaches:
-            estimates["frequentist"] = term_estimates(fit, errors, request.method, settings)
+        if uncertainty and "frequentist" in approaches:
+            estimates["frequentist"] = uncertainty.estimates(request.method, settings)
         if fit and not fit.separating and "bootstrap" in approaches:
             estimates["bootstrap"], replicates, more = bootstrapped(fit, settings)
             notes += more
@@ -119,9 +141,10 @@ class MixedRegression:
             said = {note.code for note in notes if note.approach is None}
             notes += [note for note in bayes.marginals.notes if note.code not in said]
             notes += self._prior_notes(estimates.get("frequentist"))
-        found = MixedFitted(self, fit, errors, replicates, bayes, notes, settings.without_executor())
+        found = MixedFitted(self, fit, uncertainty, replicates, bayes, notes, settings.without_executor())
         counts = {group.name: group.count for group in model.groups}
-        return Findings(
+        marginals = bayes.marginals if bayes else Marginals(model.terms)
+        findings = Findings(
             title=title(request, model.outcomes)
             + "".join(f", {count:,} groups of {name}" for name, count in counts.items()),
             terms=model.terms,
@@ -130,18 +153,21 @@ class MixedRegression:
             n=observations(request.family, model.outcomes),
             notes=[
                 *self.source.dropped.notes,
+                *self.notes,
                 *remarks.aliased_notes(self.encoding.terms, model.coefficients),
                 *notes,
             ],
             log_evidence=bayes.marginals.log_evidence if bayes else None,
             remarks=remarks.reading_aids(request.family, self.subject, model.coefficients, estimates),
             extras={
-                **(bayes or Marginals(model.terms)).extras,
+                **(bayes or marginals).extras,
+                "loo": partial(among, self.source.kept, marginals.loo),
                 "aic": fit and fit.aic,
                 "groups": found.groups,
                 "fitted": found,
             },
         )
+        return uncertainty.judged(findings) if uncertainty else findings
 
     def _prior_notes(self, fit: Estimates | None) -> list[Note]:
         """On the user's own priors of coefficients, whose likelihood is near enough to a Normal."""
@@ -158,7 +184,7 @@ class MixedFitted:
 
     question: MixedRegression
     fit: MixedFit | None
-    errors: MixedErrors | None
+    uncertainty: MixedUncertainty | None
     replicates: Sequence[Floats]
     bayes: MixedBayes | None
     notes: Sequence[Note]
@@ -172,21 +198,20 @@ class MixedFitted:
     def summary(self) -> MixedSummary:
         question, fit, effects = self.question, self.fit, self.bayes and self.bayes.marginals.effects
         centring = self.bayes and self.bayes.marginals.centring
-        lasting = {"separation", "perfect-fit", "not-converged", "overdispersion", "poor-approximation"}
         return MixedSummary(
             family=question.request.family,
             encoding=question.encoding,
             keywords=question.source.keywords,
             aliasing=question.aliasing,
             groups=[group.without_rows() for group in question.model.groups],
-            errors=self.errors,
+            errors=self.uncertainty.errors if self.uncertainty else None,
             offsets=[numbers.start for numbers in fit.layout.effects] if fit else [],
             spread=fit.terms[-1] if fit else math.nan,
             method=question.request.method,
             draws=effects.pooled if effects else None,
             effects=centring.own_effects(effects.groups) if centring and effects else [],
             turns=centring.turns if centring and effects else [],
-            notes=[replace(note, term=None, among=None) for note in self.notes if note.code in lasting],
+            notes=[remarks.generalised(note) for note in self.notes if note.code in _LASTING],
         )
 
     def groups(self, by: str | None = None) -> Result:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bothways.arrays import Floats
+from bothways.arrays import Floats, Integers
 from bothways.data.design import Design
 from bothways.data.groups import GroupTerm, group_terms
 from bothways.errors import InputError, quoted
@@ -78,10 +78,17 @@ def row_by_row(model: MixedModel) -> MixedModel:
             f"The weights add up to more than {MOST_SIMULATED_ROWS:,} rows, which is too many to simulate."
         )
     rows = np.arange(len(outcomes.values)).repeat(outcomes.frequencies.astype(np.int64))
-    single = Outcomes(outcomes.values[rows], outcomes.sizes[rows], np.ones(len(rows)))
+    return of_rows(model, rows, np.ones(len(rows)))
+
+
+def of_rows(model: MixedModel, rows: Integers, frequencies: Floats | None = None) -> MixedModel:
+    """The same model of these rows, with their own frequencies unless others are given."""
+    outcomes = model.outcomes.take(rows)
+    outcomes = outcomes if frequencies is None else replace(outcomes, frequencies=frequencies)
     groups = (replace(g, codes=g.codes[rows], matrix=np.asfortranarray(g.matrix[rows])) for g in model.groups)
-    fixed = Model.of(model.family, model.fixed.matrix[rows], single)
-    return MixedModel(fixed, model.coefficients, tuple(groups))
+    fixed = Model.of(model.family, model.fixed.matrix[rows], outcomes)
+    names = [model.coefficients[index] for index in fixed.likelihood.predictors.kept.tolist()]
+    return MixedModel(fixed, names, tuple(groups))
 
 
 def simulated(model: MixedModel, terms: Floats, generator: np.random.Generator) -> Outcomes:

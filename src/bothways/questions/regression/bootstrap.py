@@ -10,7 +10,7 @@ import numpy as np
 
 from bothways.arrays import Booleans, Floats
 from bothways.frequentist.maximum import Maximum
-from bothways.frequentist.sandwich import Sandwich
+from bothways.frequentist.robust import RobustErrors
 from bothways.questions.joining import merged_notes
 from bothways.records import Approach, Estimates, Note
 from bothways.resampling.estimates import Judge, Judged
@@ -45,7 +45,7 @@ class Bootstrapped:
     def of(
         cls,
         maximum: Maximum,
-        sandwich: Sandwich | None,
+        robust: RobustErrors | None,
         terms: Sequence[str],
         approach: Approach,
         settings: Settings,
@@ -56,23 +56,22 @@ class Bootstrapped:
             return cls(None, Estimates.of(withheld.method, math.nan))
         if maximum.is_perfect or np.isnan(maximum.terms).any():
             return cls(None, withheld)
-        resampled = Resampled.of(
-            model, maximum.terms, sandwich.clusters if sandwich else None, bayesian, settings
-        )
-        shown = resampled.widened(*sandwich.term_errors, model.size) if sandwich and bayesian else resampled
+        clusters = robust.clusters if robust else None
+        resampled = Resampled.of(model, maximum.terms, clusters, bayesian, settings, robust is not None)
+        shown = resampled.widened(*robust.term_errors, model.size) if robust and bayesian else resampled
         judged = [shown.term(index, index == model.size, settings) for index in range(len(resampled.terms))]
         if not bayesian and maximum.fit is None and judged[-1].estimate.high[0] > 0:
-            judged[-1] = _of_spread(resampled, maximum, sandwich, settings)
+            judged[-1] = _of_spread(resampled, maximum, robust, settings)
         unseen = np.zeros(len(terms), dtype=bool)
-        if sandwich is not None:
-            unseen[: model.size] = sandwich.rests_on_one(np.eye(model.size))
+        if robust and clusters:
+            unseen[: model.size] = robust.sandwich.rests_on_one(np.eye(model.size))
         rest = withheld.take(np.arange(len(judged), len(terms)))
         estimates = Estimates.joined([*(each.estimate for each in judged), rest]).withheld(unseen)
         return cls(resampled, estimates, [each.drawn for each in judged], notes_of(judged, terms, unseen))
 
 
 def _of_spread(
-    resampled: Resampled, maximum: Maximum, sandwich: Sandwich | None, settings: Settings
+    resampled: Resampled, maximum: Maximum, robust: RobustErrors | None, settings: Settings
 ) -> Judged:
     """The basic interval of log sigma, without the resamples' bias, which the fit's divisor has removed.
 
@@ -80,8 +79,8 @@ def _of_spread(
     """
     sigma, drawn = maximum.terms[-1], resampled.refits.terms[-1]
     error, degrees = np.array([maximum.standard_errors[-1] / sigma]), np.array([maximum.degrees_of_freedom])
-    if sandwich:
-        error, degrees = (each[-1:] for each in sandwich.term_errors)
+    if robust:
+        error, degrees = (each[-1:] for each in robust.term_errors)
     logs = np.log(drawn)
     reflected = logs[np.isfinite(logs)].mean() - logs
     shown = sigma * np.exp(expanded(reflected[None], np.zeros(1), error, degrees)[0])

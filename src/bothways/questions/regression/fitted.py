@@ -12,9 +12,9 @@ from bothways.arrays import Booleans, Floats, Integers
 from bothways.bayesian.marginals import Marginals
 from bothways.distributions.draws import Draws
 from bothways.frequentist.maximum import Maximum
-from bothways.frequentist.sandwich import Sandwich
 from bothways.models.regression import Model
 from bothways.questions.regression.bootstrap import Bootstrapped
+from bothways.questions.regression.uncertainty import Uncertainty
 from bothways.records import Approach, Details, Note
 
 _ROUNDING = 1e-7
@@ -51,7 +51,7 @@ class Fitted:
     """What each approach made of a regression. `matrix` has the aliased columns too."""
 
     maximum: Maximum
-    sandwich: Sandwich | None
+    uncertainty: Uncertainty
     bootstraps: Mapping[Approach, Bootstrapped]
     marginals: Marginals
     terms: Sequence[str]
@@ -84,8 +84,9 @@ class Fitted:
 
     @property
     def general_notes(self) -> list[Note]:
-        """Those on the posterior as a whole, which hold for its predictions too."""
-        return [note for note in self.marginals.notes if note.term is None and note.among is None]
+        """Those on the model's variance and on the posterior as a whole, which hold for predictions too."""
+        on_posterior = [note for note in self.marginals.notes if note.term is None and note.among is None]
+        return [*self.uncertainty.prediction_notes(self.terms), *on_posterior]
 
     @property
     def aliasing(self) -> Aliasing:

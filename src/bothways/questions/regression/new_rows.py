@@ -187,10 +187,15 @@ class Prediction(ABC):
         self, approach: Approach, linear: Floats, spreads: Floats, settings: Settings, numbers: range
     ) -> Floats:
         generator, known = self._generator(approach, settings, numbers), ~np.isnan(linear)
-        sizes = self.new.sizes[numbers, None]
-        return np.where(
-            known, self.new.family.draw(generator, np.where(known, linear, 0), sizes, spreads), math.nan
-        )
+        family, rows = self.new.family, (generator, np.where(known, linear, 0), self.new.sizes[numbers, None])
+        excess = 0 if approach == "bayesian" else self._excess
+        drawn = family.draw_overdispersed(*rows, excess) if excess else family.draw(*rows, spreads)
+        return np.where(known, drawn, math.nan)
+
+    @property
+    def _excess(self) -> float:
+        """By how much counts vary more than their family says. The posterior never allows for it."""
+        return 0.0
 
     def _generator(self, approach: Approach, settings: Settings, numbers: range) -> np.random.Generator:
         return settings.substream(_STREAM, APPROACHES.index(approach), numbers.start).generator()

@@ -10,17 +10,37 @@ import numpy as np
 
 from bothways.arrays import Booleans, Floats
 from bothways.frequentist.regression import penalised_profile
-from bothways.frequentist.sandwich import METHOD
+from bothways.frequentist.robust import OF_CLUSTERS, OF_ROWS
 from bothways.frequentist.student import student_t
 from bothways.questions.regression.bootstrap import notes_of
 from bothways.questions.regression.fitted import Fitted
 from bothways.questions.regression.new_rows import INESTIMABLE, NewRows, Prediction
-from bothways.records import Approach, Details, Estimates, Findings, Note, notes_where
+from bothways.questions.regression.uncertainty import RowVariance
+from bothways.questions.regression.variance import model_assumption
+from bothways.records import (
+    INDEPENDENT_CLUSTERS,
+    INDEPENDENT_ROWS,
+    Approach,
+    Details,
+    Estimates,
+    Findings,
+    Note,
+    notes_where,
+)
 from bothways.resampling.regression import expanded
 from bothways.settings import Settings
 
 # Under separation each different row takes a profile of its own.
 MOST_PROFILED = 1000
+
+_UNPROFILED = (
+    f"Its frequentist interval is a penalised profile, and one call makes up to {MOST_PROFILED:,} of those. "
+    "Predict fewer rows at a time."
+)
+_SEPARATED = "It depends on a term without a finite MLE, whose error the clusters do not show."
+
+# Standard errors, and their degrees of freedom.
+Errors = tuple[Floats, Floats]
 
 
 def undetermined(
@@ -43,13 +63,53 @@ def undetermined(
 
 
 def t_interval(
-    new: NewRows, linear: Floats, errors: Floats, degrees: Floats, spread: float, robust: bool, level: float
+    new: NewRows, linear: Floats, errors: Errors, spread: float, robust: bool, level: float
 ) -> Estimates:
-    """Of the linear predictors. A new measurement has the `spread` besides their `errors`."""
-    method = METHOD if robust else "Student t" if new.family.size is None else "Wald"
+    """Of the linear predictors, by the model's errors or clusters'. A new measurement has a `spread` too."""
+    (se, degrees), method = (
+        errors,
+        OF_CLUSTERS if robust else "Student t" if new.family.size is None else "Wald",
+    )
     if new.observation and not new.are_counts:
-        errors, method = np.hypot(errors, spread), f"{method} predictive"
-    return student_t(method, linear, errors, degrees, level)
+        se, method = np.hypot(se, spread), f"{method} predictive"
+    return student_t(method, linear, se, degrees, level)
+
+
+def robust_interval(
+    new: NewRows,
+    linear: Floats,
+    robust: Errors,
+    of_model: Floats,
+    spread: float,
+    rows: RowVariance,
+    level: float,
+) -> Estimates:
+    """As `t_interval`, by the robust errors of independent rows, or else by the model's."""
+    (se, degrees), method = robust, OF_ROWS
+    if new.observation and not new.are_counts:
+        method += " predictive"
+        if rows.unequal:
+            # The ratio of the errors is that of the spread among the rows that the prediction rests on.
+            se = np.hypot(se, spread * se / of_model)
+        else:
+            total = np.hypot(se, spread)
+            shares = (se / total) ** 4 / degrees + (spread / total) ** 4 / rows.degrees_of_freedom
+            se, degrees = total, np.minimum(1 / shares, rows.degrees_of_freedom)
+    found, unseen = student_t(method, linear, se, degrees, level), np.flatnonzero(np.isnan(robust[0]))
+    trusting = of_model[unseen], np.full(len(unseen), rows.degrees_of_freedom)
+    return found.replaced(unseen, t_interval(new, linear[unseen], trusting, spread, False, level))
+
+
+def assumptions(new: NewRows, clustered: bool, robust: bool) -> list[str]:
+    """Of a prediction. A new observation also depends on the shape of its distribution."""
+    assumed = [INDEPENDENT_CLUSTERS if clustered else INDEPENDENT_ROWS, "the formula's form"]
+    if robust and not new.observation:
+        return assumed
+    if robust and not clustered:
+        return assumed + ["Normal errors"] * (not new.are_counts)
+    return assumed + model_assumption(
+        new.family, new.family.size == "trials" and bool((new.sizes == 1).all())
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +134,39 @@ class RegressionPrediction(Prediction):
         estimates, gaps = undetermined(
             estimates, self.inestimable, self._unseen, self.fitted.maximum.is_perfect
         )
-        return self._findings(
-            self.new.family.title, estimates, [*notes, *gaps, *self.fitted.general_notes], settings
+        uncertainty, rows = self.fitted.uncertainty, self.new.matrix
+        if uncertainty.clustered:
+            separated = np.count_nonzero(rows[:, self.fitted.maximum.separating], axis=1) > 0
+            gaps += notes_where(separated, self._terms, "separation", _SEPARATED)
+        elif len(self.fitted.maximum.separating) and (found := estimates.get("frequentist")):
+            unprofiled = np.isnan(found.low) & rows.any(axis=1) & ~self.inestimable
+            gaps += notes_where(unprofiled, self._terms, "separation", _UNPROFILED, "frequentist")
+        notes += [*gaps, *self.fitted.general_notes]
+        return replace(
+            self._findings(self.new.family.title, estimates, notes, settings),
+            assumptions=assumptions(self.new, bool(uncertainty.clustered), bool(uncertainty.robust)),
+            promised="frequentist" in estimates and not self.new.observation and self._promised,
         )
+
+    @property
+    def _promised(self) -> Booleans | bool:
+        if (robust := self.fitted.uncertainty.robust) is None:
+            return bool(self.fitted.uncertainty.promised)
+        errors, degrees = self._errors
+        return robust.is_backed(degrees, errors / robust.maximum.errors(self.new.matrix)[0])
 
     @cached_property
     def _unseen(self) -> Booleans:
-        sandwich, rows = self.fitted.sandwich, self.new.matrix
-        return sandwich.rests_on_one(rows) if sandwich else np.zeros(len(rows), dtype=bool)
+        clustered, rows = self.fitted.uncertainty.clustered, self.new.matrix
+        return clustered.sandwich.rests_on_one(rows) if clustered else np.zeros(len(rows), dtype=bool)
+
+    @cached_property
+    def _errors(self) -> Errors:
+        return (self.fitted.uncertainty.robust or self.fitted.maximum).errors(self.new.matrix)
+
+    @property
+    def _excess(self) -> float:
+        return rows.excess if (rows := self.fitted.uncertainty.row_variance) else 0.0
 
     @property
     def _fit(self) -> Floats:
@@ -107,18 +192,29 @@ class RegressionPrediction(Prediction):
         return replace(self._from_draws(method, approach, settings), value=self._fit), []
 
     def _on_link_scale(self, settings: Settings) -> Estimates:
-        maximum, sandwich, rows = self.fitted.maximum, self.fitted.sandwich, self.new.matrix
-        if len(maximum.separating) and not sandwich and rows.any(axis=1).all():
-            different, places = np.unique(rows, axis=0, return_inverse=True)
-            if len(different) <= MOST_PROFILED:
-                return penalised_profile(maximum, different, settings).take(places)
-        linear, errors = rows @ maximum.coefficients, (sandwich or maximum).errors(rows)
-        return t_interval(self.new, linear, *errors, maximum.terms[-1], sandwich is not None, settings.level)
+        new, maximum, uncertainty = self.new, self.fitted.maximum, self.fitted.uncertainty
+        linear, spread, trusting = (
+            new.matrix @ maximum.coefficients,
+            maximum.terms[-1],
+            np.count_nonzero(new.matrix, axis=1) > 0,
+        )
+        if rows := uncertainty.row_variance:
+            of_model, trusting = maximum.errors(new.matrix)[0], trusting & np.isnan(self._errors[0])
+            found = robust_interval(new, linear, self._errors, of_model, spread, rows, settings.level)
+        else:
+            found = t_interval(new, linear, self._errors, spread, bool(uncertainty.clustered), settings.level)
+        if len(maximum.separating) and not uncertainty.clustered and trusting.any():
+            different, places = np.unique(new.matrix[trusting], axis=0, return_inverse=True)
+            if len(different) > MOST_PROFILED:
+                return found.withheld(trusting)
+            profiled = penalised_profile(maximum, different, settings).take(places)
+            return found.replaced(np.flatnonzero(trusting), profiled)
+        return found
 
     def _linear(self, approach: Approach, draws: Floats, numbers: range) -> Floats:
         linear, rows = super()._linear(approach, draws, numbers), self.new.matrix[numbers]
-        if approach == "bayesian" and (sandwich := self.fitted.sandwich):
-            return expanded(linear, rows @ sandwich.maximum.coefficients, *sandwich.errors(rows))
+        if approach == "bayesian" and (clustered := self.fitted.uncertainty.clustered):
+            return expanded(linear, rows @ clustered.maximum.coefficients, *clustered.errors(rows))
         return linear
 
     def _outcomes(

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from bothways.arrays import Floats
+from bothways.bayesian.cross_validation import among
 from bothways.bayesian.engines import checked_engine, compute
 from bothways.bayesian.marginals import Marginals
 from bothways.bayesian.prior_checks import model_prior_notes
@@ -18,8 +20,7 @@ from bothways.display.chart import Chart
 from bothways.distributions.base import Distribution
 from bothways.errors import InputError, quoted
 from bothways.frequentist.maximum import Maximum
-from bothways.frequentist.regression import model_based
-from bothways.frequentist.sandwich import Sandwich
+from bothways.frequentist.robust import RobustErrors, can_learn_variance
 from bothways.models.family import Family, Outcomes
 from bothways.models.posterior import Posterior
 from bothways.models.regression import Model
@@ -35,6 +36,8 @@ from bothways.questions.regression.rows import (
     check_columns,
     counted_rows,
 )
+from bothways.questions.regression.second_pass import Summed, second_pass
+from bothways.questions.regression.uncertainty import Uncertainty
 from bothways.questions.repeat.regression import regressions
 from bothways.records import Approach, Estimates, Findings, Note
 from bothways.results.repetition import Repetition, Scenario
@@ -53,6 +56,7 @@ class Request:
     family: Family
     priors: object
     method: str
+    errors: str
     success: object
     engine: str
     chains: int
@@ -70,6 +74,8 @@ class Regression:
         What the model is for, in words.
     priors
         The user's own, by term.
+    summed
+        If some rows are made up, what robust errors need of the real ones.
     """
 
     name: ClassVar[str] = "regress"
@@ -81,6 +87,7 @@ class Regression:
     clusters: Units | None
     subject: str | None
     priors: Mapping[str, Distribution]
+    summed: Summed | None = None
 
     @classmethod
     def of(cls, request: Request, design: Design, keywords: Mapping[str, object]) -> Regression:
@@ -96,7 +103,7 @@ class Regression:
             raise InputError(
                 f"cluster: {quoted(labels.name)} has a single label. It takes at least two clusters."
             )
-        return cls(
+        question = cls(
             request=request,
             source=Source.of(design, keywords, request.success),
             encoding=design.encoding,
@@ -106,6 +113,10 @@ class Regression:
             subject=subject,
             priors=given_priors(request.priors, design.terms, family.spread),
         )
+        if (streamed := question.source.streamed) is None or streamed.tables is None:
+            return question
+        with np.errstate(all="ignore"):
+            return replace(question, summed=second_pass(streamed, design, Maximum.of(question._model())))
 
     @property
     def count(self) -> int:
@@ -113,6 +124,12 @@ class Regression:
         return observations(self.request.family, self.outcomes)
 
     def extend(self, data: object, **keywords: object) -> Regression:
+        streamed = self.source.streamed
+        if self.request.errors == "robust" and self.source.is_made_up and not (streamed and streamed.tables):
+            raise InputError(
+                "Robust errors need each row again, and this fit only holds a summary of a large table. Ask "
+                'regress with all the data. A fit with errors="model" can be updated from its summary.'
+            )
         design = self.source.extended(data, keywords)
         return Regression.of(self.request, design, self.source.keywords)
 
@@ -150,17 +167,14 @@ class Regression:
         family, model = self.request.family, self._model()
         kept = [self.encoding.terms[index] for index in model.likelihood.predictors.kept.tolist()]
         terms, maximum = kept + [family.spread] * bool(family.spread), Maximum.of(model)
-        regular = np.isfinite(maximum.coefficients).all() and not maximum.is_perfect
-        sandwich = Sandwich.of(maximum, self.clusters) if self.clusters and regular else None
+        asked = self.request.errors == "robust" or self.clusters is not None
+        uncertainty = Uncertainty(maximum, self._robust_errors(maximum), asked)
         estimates: dict[Approach, Estimates] = {}
         if "frequentist" in settings.approaches:
-            method = self.request.method
-            estimates["frequentist"] = (
-                sandwich.estimates(settings.level) if sandwich else model_based(maximum, method, settings)
-            )
+            estimates["frequentist"] = uncertainty.estimates(self.request.method, settings)
         resampling: list[Approach] = ["bootstrap", "bayesian"] if self.clusters else ["bootstrap"]
         bootstraps = {
-            approach: Bootstrapped.of(maximum, sandwich, terms, approach, settings)
+            approach: Bootstrapped.of(maximum, uncertainty.robust, terms, approach, settings)
             for approach in resampling
             if approach in settings.approaches
         }
@@ -172,12 +186,12 @@ class Regression:
             *self.source.dropped.notes,
             *remarks.aliased_notes(self.encoding.terms, kept),
             *remarks.fit_notes(maximum, terms, self.clusters is not None, settings),
-            *remarks.cluster_notes(sandwich, terms),
+            *uncertainty.notes(terms),
             *(note for each in bootstraps.values() for note in each.notes),
             *marginals.notes,
             *(self._prior_notes(maximum, terms) if marginals.sample else []),
         ]
-        fitted = Fitted(maximum, sandwich, bootstraps, marginals, terms, self.matrix)
+        fitted = Fitted(maximum, uncertainty, bootstraps, marginals, terms, self.matrix)
         return Findings(
             title=self._title(),
             terms=terms,
@@ -186,8 +200,25 @@ class Regression:
             n=self.count,
             notes=notes,
             log_evidence=marginals.log_evidence,
+            assumptions=uncertainty.assumptions(terms),
+            promised="frequentist" in estimates and uncertainty.promised,
+            error_ratios=uncertainty.error_ratios,
             remarks=remarks.reading_aids(family, self.subject, kept, estimates),
-            extras={**fitted.extras, "aic": maximum.aic, "fitted": fitted},
+            extras={
+                **fitted.extras,
+                "loo": partial(among, self.source.kept, marginals.loo),
+                "aic": maximum.aic,
+                "fitted": fitted,
+            },
+        )
+
+    def _robust_errors(self, maximum: Maximum) -> RobustErrors | None:
+        if not np.isfinite(maximum.coefficients).all() or maximum.is_perfect:
+            return None
+        if self.source.is_made_up:
+            return self.summed and RobustErrors(maximum, *self.summed)
+        return (
+            RobustErrors.of(maximum, self.clusters) if self.clusters or can_learn_variance(maximum) else None
         )
 
     def _model(self) -> Model:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,10 +13,10 @@ import numpy as np
 from bothways.arrays import Floats
 from bothways.data.cells import Numeric
 from bothways.data.columns import Column
-from bothways.data.expressions import STATEFUL, Expression
+from bothways.data.design import read_frequencies
 from bothways.data.factors import plain_numbers
 from bothways.data.formula import Formula
-from bothways.data.large import Large, UnreducibleError
+from bothways.data.large import Blocks, Large, UnreducibleError
 from bothways.data.rows import Rows, select
 from bothways.questions.reading import Reader, opened, tally
 from bothways.statistics.stand_ins import least_squares_rows
@@ -30,12 +29,31 @@ MOST_KINDS_COUNTED, MOST_KINDS_CONDENSED = 1_000_000, 10_000
 _FEWEST_MEASURED = 10
 
 
+@dataclass(frozen=True, eq=False)
+class Streamed:
+    """The way back to a table for which `count` rows were made up. It stays in the process that opened it."""
+
+    count: int
+    tables: Sequence[Blocks] | None = None
+    reader: Reader | None = None
+
+    def __reduce__(self) -> tuple[type[Streamed], tuple[int]]:
+        return type(self), (self.count,)
+
+
+@dataclass(frozen=True, eq=False)
+class MadeUpRows(Rows):
+    """Rows of which the first only have the means and covariances of a large table's."""
+
+    streamed: Streamed
+
+
 def collapsed(least_squares: bool, data: object, formula: Formula, arguments: Mapping[str, object]) -> Rows:
     """As `select`, but the rows of a large table come with weights. `least_squares` only needs moments."""
     table, reader = opened(data, arguments, lambda _: ())
-    # Centres, knots and the degrees of freedom of clusters are learnt from each row, whatever its weight.
+    # The degrees of freedom of clusters are learnt from each row, whatever its weight.
     by_row = formula.groups or arguments.get("cluster") is not None
-    if reader is not None and not by_row and not any(map(_learns, (formula.outcome, *formula.factors))):
+    if reader is not None and not by_row and not formula.outcome.learning_calls:
         with suppress(UnreducibleError), np.errstate(all="ignore"):
             if sources := table.large(reader.wanted):
                 return _reduced(sources, reader, formula, least_squares)
@@ -52,7 +70,7 @@ def _reduced(sources: Sequence[Large], reader: Reader, formula: Formula, least_s
         rows = tally(sources, reader, placing=True)
         repeats = next(each.repeats for each in rows.columns.values() if each.repeats is not None)
         given = rows.get("weights")
-        return _weighted(rows, "weights", repeats if given is None else repeats * given.counts())
+        return _weighted(rows, "weights", repeats if given is None else repeats * read_frequencies(given))
     if not least_squares or not all(argument.startswith("~") for argument in reader.given):
         raise UnreducibleError
     numeric = np.all([source.are_numbers() for source in sources], axis=0)
@@ -88,7 +106,8 @@ def _made_up(sources: Sequence[Large], reader: Reader, formula: Formula, measure
     columns = dict(found.labels)
     for key, values in zip(keys, found.columns, strict=True):
         columns[key] = _column(found.gaps[reader.places[key]][0], values)
-    rows = Rows({key: columns[key] for key in reader.given}, np.ones(len(found.repeats), bool), found.dropped)
+    count, ordered = len(found.repeats), {key: columns[key] for key in reader.given}
+    rows = MadeUpRows(ordered, np.ones(count, bool), found.dropped, Streamed(count, found.tables, reader))
     return _weighted(rows, MADE_UP, found.repeats)
 
 
@@ -105,8 +124,3 @@ def _weighted(rows: Rows, name: str, weights: Floats) -> Rows:
 
 def _column(name: str, values: Floats) -> Column:
     return Column(name, Numeric(values, np.zeros(len(values), dtype=bool)), lambda _: name)
-
-
-def _learns(expression: Expression) -> bool:
-    calls = (node for node in ast.walk(expression.tree) if isinstance(node, ast.Call))
-    return any(expression.word(call.func) in STATEFUL for call in calls)

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bothways.display.digits import Digits
-from bothways.display.terminal import APPROACH_NAMES, MOST_TERMS
+from bothways.display.folding import shown_terms
+from bothways.display.terminal import APPROACH_NAMES
 from bothways.errors import quoted
 from bothways.frequentist.maximum import Maximum
-from bothways.frequentist.regression import clear_overdispersion
-from bothways.frequentist.sandwich import Sandwich
 from bothways.models.family import Family
-from bothways.records import Approach, Estimates, Note, notes_where
+from bothways.records import Approach, Estimates, Note
 from bothways.settings import Settings
 
 INTERCEPT = "Intercept"
@@ -22,6 +22,12 @@ MOST_TERMS_LISTED = 10
 def listed(terms: Sequence[str]) -> str:
     rest = f" and {len(terms) - MOST_TERMS_LISTED:,} more" if len(terms) > MOST_TERMS_LISTED else ""
     return ", ".join(map(quoted, terms[:MOST_TERMS_LISTED])) + rest
+
+
+def generalised(note: Note) -> Note:
+    """A note on some of a fit's terms, as one on all that follows from the fit."""
+    message = note.message if note.term is None else f"On {quoted(note.term)} in the fit: {note.message}"
+    return replace(note, message=message, term=None, among=None)
 
 
 def aliased_notes(columns: Sequence[str], terms: Sequence[str]) -> list[Note]:
@@ -34,7 +40,7 @@ def aliased_notes(columns: Sequence[str], terms: Sequence[str]) -> list[Note]:
 
 
 def fit_notes(maximum: Maximum, terms: Sequence[str], clustered: bool, settings: Settings) -> list[Note]:
-    """What is unusual about the point estimate, or about the counts around it."""
+    """What is unusual about the point estimate."""
     if np.isnan(maximum.terms).any():
         message = "The search for the likelihood's maximum did not end. Try a model with fewer terms."
         return [Note("not-converged", message, approach="frequentist")]
@@ -58,21 +64,7 @@ def fit_notes(maximum: Maximum, terms: Sequence[str], clustered: bool, settings:
             'are those of family="poisson".'
         )
         notes.append(Note("boundary", message, terms[-1]))
-    return notes if clustered else notes + overdispersion_notes(maximum)
-
-
-def overdispersion_notes(maximum: Maximum, where: str = "") -> list[Note]:
-    """`where` says which call takes clusters, if this one does not."""
-    if not (ratio := clear_overdispersion(maximum)):
-        return []
-    remedy = f"a column that labels each row (or each group of rows) as cluster={where}"
-    if maximum.model.family.size == "exposure":
-        remedy = f'family="negative_binomial", or {remedy}'
-    message = (
-        f"The counts vary about {ratio:,.1f} times as much as the family allows, so the intervals are "
-        f"too narrow. Give {remedy}."
-    )
-    return [Note("overdispersion", message)]
+    return notes
 
 
 def _separation_note(separating: Sequence[str], clustered: bool, settings: Settings) -> Note:
@@ -89,13 +81,6 @@ def _separation_note(separating: Sequence[str], clustered: bool, settings: Setti
     return Note("separation", " ".join([cause, *(consequences[each] for each in settings.approaches)]))
 
 
-def cluster_notes(sandwich: Sandwich | None, terms: Sequence[str]) -> list[Note]:
-    if sandwich is None:
-        return []
-    message = "It rests on a single cluster, which cannot show how clusters vary, so it has no interval."
-    return notes_where(sandwich.rests_on_one(np.eye(len(sandwich.root))), terms, "single-cluster", message)
-
-
 def reading_aids(
     family: Family, subject: str | None, terms: Sequence[str], estimates: Mapping[Approach, Estimates]
 ) -> list[str]:
@@ -108,7 +93,7 @@ def ratios(title: str, terms: Sequence[str], estimates: Mapping[Approach, Estima
     """The exponentials of the slopes and of their limits, a line for each term."""
     figures = {name: np.exp([x.value, x.low, x.high]).T[: len(terms)] for name, x in estimates.items()}
     shown = {name: rows.tolist() for name, rows in figures.items() if not np.isnan(rows).all()}
-    slopes = [(index, term) for index, term in enumerate(terms[:MOST_TERMS]) if term != INTERCEPT]
+    slopes = [(index, terms[index]) for index in shown_terms(terms) if terms[index] != INTERCEPT]
     if not (shown and slopes):
         return []
     width = max(len(term) for _, term in slopes)
@@ -129,4 +114,4 @@ def _ratio(value: float, low: float, high: float) -> str:
     places = [
         math.floor(math.log10(x * spread)) - 1 if 1e-300 < x < math.inf else 0 for x in (value, low, high)
     ]
-    return f"{Digits(places[0])(value)} ({Digits(places[1])(low)} to {Digits(places[2])(high)})"
+    return f"{Digits(places[0])(value)} ({Digits(places[1]).limit(low)} to {Digits(places[2]).limit(high)})"

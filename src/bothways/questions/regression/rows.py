@@ -18,7 +18,7 @@ from bothways.data.formula import Formula
 from bothways.data.rows import Dropped, Rows, select
 from bothways.errors import InputError, quoted
 from bothways.models.family import Family, Outcomes
-from bothways.questions.regression.reading import MADE_UP
+from bothways.questions.regression.reading import MADE_UP, MadeUpRows, Streamed
 
 MOST_TERMS = 2000
 # Of a predictor or an outcome, whose square must stay well inside the range of a float.
@@ -41,12 +41,18 @@ class Source:
     keywords
         Of `trials`, `exposure`, `weights` and `cluster`, those given: a column's name or a single number,
         which hold for new rows too, or None for a sequence.
+    kept
+        Which rows of the table were used, if that is known.
+    streamed
+        The large table for which the first rows were made up, if there is one.
     """
 
     formula: Formula
     cells: Mapping[str, tuple[str, Cells]]
     dropped: Dropped
     keywords: Mapping[str, object]
+    kept: Booleans | None = None
+    streamed: Streamed | None = None
 
     @classmethod
     def of(cls, design: Design, keywords: Mapping[str, object], success: object) -> Source:
@@ -63,7 +69,8 @@ class Source:
         }
         if "weights" in cells:
             given.setdefault("weights", 1)  # those of a large table count its rows
-        return cls(design.formula, cells, design.rows.dropped, given)
+        streamed = design.rows.streamed if isinstance(design.rows, MadeUpRows) else None
+        return cls(design.formula, cells, design.rows.dropped, given, design.rows.kept, streamed)
 
     @property
     def is_made_up(self) -> bool:
@@ -88,7 +95,12 @@ class Source:
             columns[key] = Column(name, both, partial(_place, len(cells), new[key]))
         dropped = self.dropped + new.dropped
         kept = np.arange(len(both) + dropped.rows) < len(both)
-        return Design.of(self.formula, Rows(columns, kept, dropped))
+        rows = (
+            MadeUpRows(columns, kept, dropped, self.streamed)
+            if self.streamed
+            else Rows(columns, kept, dropped)
+        )
+        return Design.of(self.formula, rows)
 
 
 def _kept(cells: Cells, labelled: bool) -> Cells:

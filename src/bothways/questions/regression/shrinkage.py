@@ -29,13 +29,14 @@ from bothways.models.standardising import Coordinates, standardised
 from bothways.questions.other_priors import WIDTHS
 from bothways.questions.regression.new_rows import NewRows
 from bothways.questions.regression.priors import DISPERSION_PRIOR
-from bothways.questions.regression.remarks import INTERCEPT, aliased_notes, overdispersion_notes, reading_aids
+from bothways.questions.regression.remarks import INTERCEPT, aliased_notes, reading_aids
 from bothways.questions.regression.rows import (
     Source,
     check_columns,
     counted_rows,
 )
 from bothways.questions.regression.shrinkage_prediction import ShrunkenPrediction
+from bothways.questions.regression.variance import overdispersion_of
 from bothways.questions.repeat.regression import shrinkages
 from bothways.records import Approach, Details, Estimates, Findings, Note
 from bothways.results.repetition import Repetition, Scenario
@@ -234,7 +235,7 @@ class Shrinkage:
         rows, columns = self.matrix.shape
         if self.request.family.spread or rows < 2 * columns or self.outcomes.values.max() <= 1:
             return []
-        return overdispersion_notes(self._unpenalised(), " to bw.regress")
+        return overdispersion_of(self._unpenalised(), call=" to bw.regress")
 
     def _unpenalised(self) -> Maximum:
         return Maximum.of(Model.of(self.request.family, self.matrix, self.outcomes))

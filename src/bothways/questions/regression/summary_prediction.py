@@ -11,7 +11,8 @@ from bothways.arrays import Booleans, Floats
 from bothways.frequentist.sandwich import RobustRoots
 from bothways.questions.regression.fitted import Aliasing, Fitted
 from bothways.questions.regression.new_rows import NewRows, Prediction
-from bothways.questions.regression.prediction import t_interval, undetermined
+from bothways.questions.regression.prediction import assumptions, robust_interval, t_interval, undetermined
+from bothways.questions.regression.uncertainty import RowVariance
 from bothways.records import Approach, Details, Estimates, Findings, Note
 from bothways.resampling.regression import expanded
 from bothways.settings import Settings
@@ -36,6 +37,8 @@ class FitSummary:
         The coefficients, then any spread.
     root
         A square root of the coefficients' covariance under the model.
+    robust, rows
+        Any robust errors. They are of independent rows if there are `rows`, and else of clusters.
     resamples
         The estimates by term and resample, for each bootstrap.
     """
@@ -46,26 +49,31 @@ class FitSummary:
     separated: bool
     aliasing: Aliasing
     robust: RobustRoots | None
+    rows: RowVariance | None
     resamples: Mapping[Approach, Floats]
     notes: Sequence[Note]
 
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, fitted: Fitted) -> FitSummary:
-        maximum, sandwich = fitted.maximum, fitted.sandwich
+        maximum, robust = fitted.maximum, fitted.uncertainty.robust
+        degrees = robust.term_errors[1][: maximum.model.size] if robust else np.empty(0)
         drawn = {approach: fitted.draws(approach) for approach in fitted.bootstraps}
         return cls(
             estimates=maximum.terms,
-            root=sandwich.root if sandwich else maximum.root,
-            degrees_of_freedom=np.fmin.reduce(sandwich.errors(np.eye(len(sandwich.root)))[1])
-            if sandwich
-            else maximum.degrees_of_freedom,
+            root=robust.sandwich.root if robust else maximum.root,
+            degrees_of_freedom=np.fmin.reduce(degrees, initial=maximum.degrees_of_freedom),
             separated=bool(len(maximum.separating)),
             aliasing=fitted.aliasing,
-            robust=sandwich.roots() if sandwich else None,
+            robust=robust.sandwich.roots if robust else None,
+            rows=fitted.uncertainty.row_variance,
             resamples={approach: each for approach, each in drawn.items() if each is not None},
             notes=fitted.general_notes,
         )
+
+    @property
+    def clustered(self) -> bool:
+        return self.robust is not None and self.rows is None
 
     def prediction(self, new: NewRows, posterior: Floats | None) -> SummaryPrediction:
         """`new` has the aliased columns too."""
@@ -91,7 +99,7 @@ class SummaryPrediction(Prediction):
         estimates: dict[Approach, Estimates] = {}
         value, notes = new.means(self._predictors), [_DEGREES] * bool(fit.robust)
         for approach in settings.approaches:
-            if approach == "frequentist" and fit.separated and not fit.robust:
+            if approach == "frequentist" and fit.separated and not fit.clustered:
                 estimates[approach] = Estimates.of("Firth", value)
                 notes.append(_SEPARATED)
             elif approach == "frequentist":
@@ -104,20 +112,28 @@ class SummaryPrediction(Prediction):
             else:
                 method = "percentile" if approach == "bootstrap" else "Bayesian bootstrap"
                 estimates[approach] = replace(self._from_draws(method, approach, settings), value=value)
-        unseen = np.isnan(fit.errors(new.matrix)[0]) & bool(fit.robust)
+        unseen = np.isnan(fit.errors(new.matrix)[0]) & fit.clustered
         perfect = new.family.size is None and fit.estimates[-1] == 0
         estimates, gaps = undetermined(estimates, self.inestimable, unseen, perfect)
-        return self._findings(new.family.title, estimates, [*notes, *gaps, *fit.notes], settings)
+        findings = self._findings(new.family.title, estimates, [*notes, *gaps, *fit.notes], settings)
+        return replace(findings, assumptions=assumptions(new, fit.clustered, bool(fit.robust)))
+
+    @property
+    def _excess(self) -> float:
+        return self.fit.rows.excess if self.fit.rows else 0.0
 
     @property
     def _predictors(self) -> Floats:
         return self.new.matrix @ self.fit.estimates[: len(self.fit.root)]
 
     def _frequentist(self, settings: Settings) -> Estimates:
-        errors, spread = self.fit.errors(self.new.matrix), self.fit.estimates[-1]
-        linear = t_interval(
-            self.new, self._predictors, *errors, spread, bool(self.fit.robust), settings.level
-        )
+        fit, new, level = self.fit, self.new, settings.level
+        errors, spread = fit.errors(new.matrix), fit.estimates[-1]
+        if fit.rows:
+            of_model = np.linalg.norm(new.matrix @ fit.root, axis=1)
+            linear = robust_interval(new, self._predictors, errors, of_model, spread, fit.rows, level)
+        else:
+            linear = t_interval(new, self._predictors, errors, spread, fit.clustered, level)
         return self._on_outcome_scale(linear, spread, settings)
 
     def _draws(self, approach: Approach) -> Floats | None:
@@ -127,7 +143,7 @@ class SummaryPrediction(Prediction):
 
     def _linear(self, approach: Approach, draws: Floats, numbers: range) -> Floats:
         linear = super()._linear(approach, draws, numbers)
-        if approach == "bayesian" and self.fit.robust:
+        if approach == "bayesian" and self.fit.clustered:
             return expanded(linear, self._predictors[numbers], *self.fit.errors(self.new.matrix[numbers]))
         return linear
 

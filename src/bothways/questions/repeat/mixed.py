@@ -1,4 +1,4 @@
-"""A mixed model run again: on new groups and outcomes from its fit, or on a user's tables."""
+"""A mixed model run again: on its own groups, on new ones from its fit, or on a user's tables."""
 
 from __future__ import annotations
 
@@ -10,15 +10,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bothways.arrays import Floats
+from bothways.arrays import Floats, Integers
+from bothways.data.groups import GroupTerm
 from bothways.errors import InputError, quoted
-from bothways.questions.mixed.rows import row_by_row, simulated, with_outcomes
+from bothways.frequentist.mixed_fit import MixedFit
+from bothways.frequentist.mixed_robust import outermost
+from bothways.frequentist.sandwich import FEWEST_UNITS
+from bothways.models.mixed.layout import Layout
+from bothways.models.mixed.model import MixedModel
+from bothways.questions.mixed.rows import of_rows, require_identified, row_by_row, simulated, with_outcomes
 from bothways.questions.regression.rows import require_variation
-from bothways.questions.repeat.regression import from_population
+from bothways.questions.repeat.regression import from_population, of_clusters
+from bothways.questions.repeat.rows import Redrawing
 from bothways.results.repetition import FROM_POPULATION, Scenario, Simulation, ask_each
+from bothways.statistics.units import Units
 
 if TYPE_CHECKING:
     from bothways.questions.mixed.question import MixedRegression
+
+# Copies of the sample's groups, up to so many rows and groups in all, stand for their population.
+_POPULATION_ROWS, _POPULATION_GROUPS = 100_000, 1000
 
 
 def mixed_regressions(question: MixedRegression, scenario: Scenario) -> Simulation:
@@ -32,7 +43,12 @@ def mixed_regressions(question: MixedRegression, scenario: Scenario) -> Simulati
             f"{quoted(scenario.term)} has no estimate off its boundary. Give a plausible truth=."
         )
     draw: Callable[[np.random.Generator], MixedRegression | None]
-    if population is None:
+    source = "the fitted model, with new groups" if population is None else FROM_POPULATION
+    clusters = None if scenario.from_model or truth is not None or not fit else outermost(question.model)
+    if population is None and clusters and clusters.count >= FEWEST_UNITS and not fit.separating:
+        draw = partial(_from_groups, question, of_clusters(Units.of(rows, clusters.codes), rows))
+        terms, source = _population_terms(fit, clusters), f"the sample's own groups of {clusters.name}"
+    elif population is None:
         _check(question, terms)
         draw = partial(_from_model, replace(question, model=row_by_row(question.model)), terms)
     else:
@@ -41,13 +57,47 @@ def mixed_regressions(question: MixedRegression, scenario: Scenario) -> Simulati
         )
     return Simulation(
         truth=float(terms[scenario.index]),
-        source="the fitted model, with new groups" if population is None else FROM_POPULATION,
+        source=source,
         draw=draw,
         intervals=partial(ask_each, scenario.term),
         rows=rows,
         optimistic=population is None,
         batch=2,
     )
+
+
+def _population_terms(fit: MixedFit, clusters: GroupTerm) -> Floats:
+    """The fit to many copies of the groups. REML allows for few of them, and a population has many."""
+    count = len(fit.model.outcomes.values)
+    copies = min(_POPULATION_ROWS // count, _POPULATION_GROUPS // clusters.count)
+    if not fit.is_gaussian or copies < 2:
+        return fit.terms
+    model = _renumbered(fit.model, np.tile(np.arange(count), copies), np.arange(copies).repeat(count))
+    return MixedFit.of(model, Layout.of(model.groups)).terms
+
+
+def _from_groups(
+    question: MixedRegression, redrawing: Redrawing, generator: np.random.Generator
+) -> MixedRegression | None:
+    rows, drawn = redrawing(generator)
+    assert drawn.cluster is not None
+    model = _renumbered(question.model, rows, drawn.cluster.codes)
+    try:
+        require_variation("", question.request.family, model.outcomes)
+        require_identified(model)
+    except InputError:
+        return None
+    return replace(question, model=model)
+
+
+def _renumbered(model: MixedModel, rows: Integers, copies: Integers) -> MixedModel:
+    """The model of these `rows`, in which a group is a new one in each of its `copies`."""
+    model, groups = of_rows(model, rows), []
+    for group in model.groups:
+        distinct, codes = np.unique(copies * group.count + group.codes, return_inverse=True)
+        members = tuple(replace(each, codes=each.codes[distinct % group.count]) for each in group.members)
+        groups.append(replace(group, codes=codes, members=members))
+    return replace(model, groups=tuple(groups))
 
 
 def _is_on_boundary(term: str, value: float) -> bool:

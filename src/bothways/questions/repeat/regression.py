@@ -1,4 +1,4 @@
-"""A regression run again: on outcomes from its fitted model, on its own clusters, or on a user's tables."""
+"""A regression run again: on its own rows or clusters, on outcomes from its fit, or on a user's tables."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from bothways.data.labels import Labels
 from bothways.data.rows import select
 from bothways.errors import InputError, quoted
 from bothways.frequentist.maximum import Maximum
-from bothways.models.family import Outcomes
+from bothways.frequentist.sandwich import FEWEST_UNITS
 from bothways.questions.dependence import Dependence
 from bothways.questions.regression.rows import require_variation
 from bothways.questions.repeat.rows import Redrawing
 from bothways.results.repetition import FROM_POPULATION, Population, Scenario, Simulation, ask_each
+from bothways.statistics.units import Units
 
 if TYPE_CHECKING:
     from bothways.questions.mixed.question import MixedRegression
@@ -41,14 +42,13 @@ def regressions(question: Regression, scenario: Scenario) -> Simulation:
     if population is not None:
         request = replace(question.request, allow_constant=True)
         draw, source = partial(from_population, question, rows, request, population), FROM_POPULATION
-    elif question.clusters is not None:
-        if truth is not None and not math.isclose(truth, estimate):
-            raise InputError(
-                "truth: in studies drawn from these clusters the true value is the estimate. "
-                "Leave truth out, or give the population= in which it holds."
-            )
-        redrawing = _of_clusters(question)
-        draw, source = partial(_from_clusters, question, redrawing), redrawing.source
+    elif not scenario.from_model and (own := _as_population(question, maximum, scenario)):
+        question, truth = own
+        if question.clusters is None:
+            draw, source = partial(_from_rows, question), "the sample's own rows"
+        else:
+            redrawing = of_clusters(question.clusters, rows)
+            draw, source = partial(_from_clusters, question, redrawing), redrawing.source
     else:
         terms = _supposed(maximum, scenario, truth)
         kept = question.matrix[:, maximum.model.likelihood.predictors.kept]
@@ -89,6 +89,37 @@ def shrinkages(question: Shrinkage, scenario: Scenario) -> Simulation:
     )
 
 
+def _as_population(
+    question: Regression, maximum: Maximum, scenario: Scenario
+) -> tuple[Regression, float] | None:
+    """Rows to draw from, and the term's true value among them; None if only the model can supply studies."""
+    model, index, truth = maximum.model, scenario.index, scenario.single_truth()
+    estimate, count = float(maximum.terms[index]), model.frequencies.sum()
+    plenty = count - model.size >= FEWEST_UNITS and not len(maximum.separating)
+    if question.clusters is None and (question.source.is_made_up or not plenty):
+        return None
+    if truth is None or math.isclose(truth, estimate):
+        # As a population, the rows have lost no degrees of freedom to the fit.
+        is_sigma = maximum.fit is None and index == model.size
+        return question, estimate * math.sqrt(maximum.degrees_of_freedom / count) if is_sigma else estimate
+    if maximum.fit is None and index < model.size:
+        values = question.outcomes.values + (truth - estimate) * model.matrix[:, index]
+        return replace(question, outcomes=replace(question.outcomes, values=values)), truth
+    if question.clusters is None:
+        return None
+    raise InputError(
+        "truth: in studies drawn from these clusters the true value is the estimate. "
+        "Leave truth out, or give the population= in which it holds."
+    )
+
+
+def _from_rows(question: Regression, generator: np.random.Generator) -> Regression:
+    frequencies = question.outcomes.frequencies
+    drawn = generator.multinomial(int(frequencies.sum()), frequencies / frequencies.sum()).astype(float)
+    outcomes = replace(question.outcomes, frequencies=drawn).take(drawn > 0)
+    return replace(question, matrix=question.matrix[drawn > 0], outcomes=outcomes)
+
+
 def _supposed(maximum: Maximum, scenario: Scenario, truth: float | None) -> Floats:
     terms = maximum.terms.copy()
     if truth is not None:
@@ -112,8 +143,12 @@ def _row_by_row(question: Fit, linear: Floats) -> tuple[Fit, Floats]:
             f"The weights add up to more than {MOST_ROWS:,} rows, which is too many to simulate."
         )
     rows = np.arange(len(outcomes.values)).repeat(outcomes.frequencies.astype(np.int64))
-    single = Outcomes(outcomes.values[rows], outcomes.sizes[rows], np.ones(len(rows)))
-    return replace(question, matrix=question.matrix[rows], outcomes=single), linear[rows]
+    single = replace(outcomes.take(rows), frequencies=np.ones(len(rows)))
+    # With outcomes of their own, even made-up rows are a whole study.
+    changed: dict[str, Any] = {"source": replace(question.source, cells={})}
+    if clusters := vars(question).get("clusters"):
+        changed["clusters"] = Units.of(len(rows), clusters.of_row[rows])
+    return replace(question, matrix=question.matrix[rows], outcomes=single, **changed), linear[rows]
 
 
 def _from_model(question: Fit, linear: Floats, spread: float, generator: np.random.Generator) -> Fit:
@@ -121,16 +156,14 @@ def _from_model(question: Fit, linear: Floats, spread: float, generator: np.rand
     return replace(question, outcomes=replace(question.outcomes, values=values))
 
 
-def _of_clusters(question: Regression) -> Redrawing:
-    rows, units = len(question.matrix), question.clusters
-    assert units is not None
+def of_clusters(units: Units, rows: int) -> Redrawing:
     codes = np.arange(rows) if units.of_row is None else units.of_row
     return Redrawing.of(Dependence(Labels(codes, list(map(str, range(units.count))))), rows)
 
 
 def _from_clusters(question: Regression, redrawing: Redrawing, generator: np.random.Generator) -> Regression:
     rows, dependence = redrawing(generator)
-    outcomes = Outcomes(*(column[rows] for column in vars(question.outcomes).values()))
+    outcomes = question.outcomes.take(rows)
     return replace(
         question, matrix=question.matrix[rows], outcomes=outcomes, clusters=dependence.units(len(rows))
     )

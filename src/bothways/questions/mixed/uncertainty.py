@@ -1,0 +1,119 @@
+"""Which errors a mixed model's frequentist intervals have, what they assume, and the notes on that choice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bothways.arrays import Booleans, Floats
+from bothways.data.groups import GroupTerm
+from bothways.errors import quoted
+from bothways.frequentist.mixed_errors import MixedErrors, TargetErrors
+from bothways.frequentist.mixed_fit import MixedFit
+from bothways.frequentist.mixed_robust import mixed_sandwich, outermost, residual_shape
+from bothways.frequentist.regression import clear_overdispersion
+from bothways.frequentist.residuals import ResidualShape
+from bothways.frequentist.sandwich import FEWEST_UNITS
+from bothways.questions.mixed.frequentist import term_estimates
+from bothways.questions.regression import variance
+from bothways.records import Approach, Estimates, Findings, Note
+from bothways.settings import Settings
+
+_ZERO_SD = (
+    "The coefficients' frequentist intervals take an SD's estimate of 0 as known, and are too narrow if it "
+    "is not 0. The posterior allows for that."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class MixedUncertainty:
+    """`sandwiched` has robust errors if there are `clusters` enough, whether or not they were `asked` for."""
+
+    fit: MixedFit
+    sandwiched: MixedErrors
+    clusters: GroupTerm | None
+    asked: bool
+
+    @classmethod
+    def of(cls, fit: MixedFit, asked: bool) -> MixedUncertainty:
+        errors, clusters = MixedErrors.of(fit), outermost(fit.model)
+        if clusters is None or clusters.count < FEWEST_UNITS or fit.separating:
+            return cls(fit, errors, None, asked)
+        return cls(fit, replace(errors, robust=mixed_sandwich(fit, clusters)), clusters, asked)
+
+    @property
+    def errors(self) -> MixedErrors:
+        """Those that the intervals have."""
+        return self.sandwiched if self.asked else replace(self.sandwiched, robust=None)
+
+    def estimates(self, method: str, settings: Settings) -> Estimates:
+        shape = self._shape if self._is_robust.any() else None
+        return term_estimates(self.fit, self.errors, shape, method, settings)
+
+    @property
+    def notes(self) -> list[Note]:
+        model, terms = self.fit.model, self.fit.model.terms
+        spared: list[Approach] = ["frequentist"] if self._is_robust.any() else []
+        notes = self._overdispersion_notes(spared)
+        if self.clusters:
+            cause = "The groups differ in ways that the formula leaves out, such as a slope or a spread"
+            unequal = variance.clearly_differ(self._ratios, self._coefficients.degrees_of_freedom)
+            notes += variance.unequal_variance_notes(self._ratios, unequal, terms, cause, spared)
+        values = dict(zip(terms, self.fit.terms.tolist(), strict=True))
+        if not self._is_robust.all() and any(
+            values[x] == 0 for group in model.groups for x in group.sd_terms
+        ):
+            notes.append(
+                Note("low-coverage", _ZERO_SD, among=self._by_term(~self._is_robust), spared=["bayesian"])
+            )
+        return notes
+
+    def judged(self, findings: Findings) -> Findings:
+        """With what the verdict needs to know of these errors."""
+        model, formula = self.fit.model, "that they vary as the formula says"
+        if self.clusters is None or not self._is_robust.any():
+            of_rows = variance.model_assumption(model.family, model.fixed.is_binary)
+            return replace(findings, assumptions=["independent groups", formula, *of_rows])
+        degrees = self._coefficients.degrees_of_freedom
+        backed = self._shape.suits_t(degrees, np.ones(len(degrees)), self.clusters.count)
+        ratios = np.pad(self._ratios, (0, len(model.terms) - model.fixed.size), constant_values=np.nan)
+        return replace(
+            findings,
+            assumptions=[f"independent groups of {quoted(self.clusters.name)}"],
+            promised=self._by_term(self._is_robust & backed),
+            error_ratios=ratios,
+        )
+
+    @cached_property
+    def _coefficients(self) -> TargetErrors:
+        return self.sandwiched.estimate(self.sandwiched.of_coefficients())
+
+    @cached_property
+    def _shape(self) -> ResidualShape:
+        return residual_shape(self.fit)
+
+    @property
+    def _is_robust(self) -> Booleans:
+        return self._coefficients.is_robust & self.asked
+
+    @cached_property
+    def _ratios(self) -> Floats:
+        """Each coefficient's robust standard error over the model's."""
+        of_model = replace(self.sandwiched, robust=None).estimate(self.sandwiched.of_coefficients())
+        return np.where(self._coefficients.is_robust, self._coefficients.se / of_model.se, np.nan)
+
+    def _by_term(self, by_coefficient: Booleans) -> Booleans:
+        return np.pad(by_coefficient, (0, len(self.fit.model.terms) - len(by_coefficient)))
+
+    def _overdispersion_notes(self, spared: list[Approach]) -> list[Note]:
+        """The rows are judged as a regression on their own fitted predictors."""
+        fit, model, state = self.fit, self.fit.model, self.fit.state
+        if model.family.spread or model.fixed.is_binary:
+            return []
+        linear = model.fixed.linear(fit.terms) + fit.layout.times(state.precision.loads, state.modes)[:, 0]
+        ratio = clear_overdispersion(replace(model.fixed, matrix=linear[:, None]), np.ones(1))
+        remedy = 'family="negative_binomial", or ' * (model.family.size == "exposure")
+        remedy += "a term (1|row) of a column that labels each row"
+        return variance.overdispersion_notes(ratio, remedy, spared, "Within groups the")

@@ -1,0 +1,82 @@
+"""Robust errors of a streamed regression. They need each row's residual, so the table is read once more."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bothways.arrays import Integers
+from bothways.data.columns import Column
+from bothways.data.design import Design, outcome_of
+from bothways.data.encoding import Encoding
+from bothways.data.formula import Formula
+from bothways.errors import InputError
+from bothways.frequentist.maximum import Maximum
+from bothways.frequentist.residuals import ResidualShape
+from bothways.frequentist.robust import Sums, Whitening, can_learn_variance
+from bothways.frequentist.sandwich import Sandwich, WhitenedRows
+from bothways.models.family import Outcomes
+from bothways.questions.reading import Reader
+from bothways.questions.regression.reading import Streamed
+
+# The numbers of a design matrix that are made at once. A table that has no more is gathered whole.
+_AT_ONCE = 2**21
+
+
+class Summed(NamedTuple):
+    sandwich: Sandwich
+    shape: ResidualShape
+
+
+def second_pass(streamed: Streamed, design: Design, maximum: Maximum) -> Summed | None:
+    """Over the real rows: those of the large table, and any that `update` has added to the made-up ones."""
+    if maximum.is_perfect or not can_learn_variance(maximum):
+        return None
+    assert streamed.tables is not None
+    assert streamed.reader is not None
+    model, whitening, added = maximum.model, Whitening.of(maximum), slice(streamed.count, None)
+    count, kept = model.frequencies.sum(), model.likelihood.predictors.kept
+    gathering = count * model.size <= _AT_ONCE
+    visit = partial(_visit, streamed.reader, design.formula, design.encoding, kept, whitening)
+    sums, rows = _part(whitening, model.matrix[added], model.outcomes.take(added), gathering)
+    for blocks in streamed.tables:
+        for part in blocks.map(visit, [gathering] * blocks.count):
+            sums, rows = whitening.total([sums, part.sums]), rows + part.rows
+    if sums[1][0] != count:
+        raise InputError("The table has changed since it was first read. Ask again.")
+    sandwich = Sandwich.of(whitening.root, sums[0], WhitenedRows.joined(rows) if gathering else None)
+    return Summed(sandwich, ResidualShape.of(sums[1]))
+
+
+class _Part(NamedTuple):
+    sums: Sums
+    rows: list[WhitenedRows]
+
+
+def _part(whitening: Whitening, matrix: Floats, outcomes: Outcomes, gathering: bool) -> _Part:
+    return _Part(whitening.sums(matrix, outcomes), [whitening.rows(matrix, outcomes)] if gathering else [])
+
+
+@np.errstate(all="ignore")
+def _visit(
+    reader: Reader,
+    formula: Formula,
+    encoding: Encoding,
+    kept: Integers,
+    whitening: Whitening,
+    block: list[Column],
+    gathering: bool,
+) -> _Part:
+    rows, step, parts = reader.rows(block), _AT_ONCE // len(encoding.terms) + 1, []
+    for start in range(0, len(rows), step):
+        some = np.arange(start, min(start + step, len(rows)))
+        columns = {key[1:]: replace(each, cells=each.cells.take(some)) for key, each in rows.columns.items()}
+        matrix, ones = encoding.matrix_of(columns, len(some)), np.ones(len(some))
+        outcomes = Outcomes(outcome_of(formula, columns).numbers(), ones, ones)
+        parts.append(
+            _part(whitening, matrix if len(kept) == matrix.shape[1] else matrix[:, kept], outcomes, gathering)
+        )
+    return _Part(whitening.total(part.sums for part in parts), [each for part in parts for each in part.rows])

@@ -1,0 +1,134 @@
+"""Which errors a regression's frequentist intervals have, what they assume, and the notes on that choice."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bothways.arrays import Booleans, Floats
+from bothways.frequentist.maximum import Maximum
+from bothways.frequentist.regression import model_based
+from bothways.frequentist.robust import RobustErrors, can_learn_variance
+from bothways.questions.regression import variance
+from bothways.questions.regression.remarks import generalised, listed
+from bothways.records import INDEPENDENT_CLUSTERS, INDEPENDENT_ROWS, Approach, Estimates, Note, notes_where
+from bothways.settings import Settings
+
+
+@dataclass(frozen=True)
+class RowVariance:
+    """What predictions need to know of independent rows whose errors are robust.
+
+    Attributes
+    ----------
+    degrees_of_freedom
+        Those of the model.
+    unequal
+        Whether the rows clearly differ in their variance.
+    excess
+        Of counts over their family's variance, as `Family.draw_overdispersed` takes it.
+    """
+
+    degrees_of_freedom: float
+    unequal: bool
+    excess: float
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """`sandwich` holds the robust errors if they can be known, whether or not they were `asked` for."""
+
+    maximum: Maximum
+    sandwich: RobustErrors | None
+    asked: bool
+
+    @property
+    def robust(self) -> RobustErrors | None:
+        """The robust errors, if the intervals have them."""
+        return self.sandwich if self.asked else None
+
+    @property
+    def clustered(self) -> RobustErrors | None:
+        return self.sandwich if self.sandwich and self.sandwich.clusters else None
+
+    @cached_property
+    def row_variance(self) -> RowVariance | None:
+        if self.robust is None or self.clustered:
+            return None
+        maximum = self.maximum
+        excess = maximum.model.excess_variance(maximum.terms)
+        return RowVariance(maximum.degrees_of_freedom, bool(self._unequal.any()), excess)
+
+    def estimates(self, method: str, settings: Settings) -> Estimates:
+        if self.robust:
+            return self.robust.estimates(method, settings)
+        return model_based(self.maximum, method, settings)
+
+    def assumptions(self, terms: Sequence[str]) -> list[str]:
+        if self.clustered:
+            return [INDEPENDENT_CLUSTERS]
+        of_model = variance.model_assumption(self.maximum.model.family, self.maximum.model.is_binary)
+        if self.robust:
+            trusting = [terms[index] for index in np.flatnonzero(self._trusting).tolist()]
+            of_model = [f"for {listed(trusting)}, {each}" for each in of_model if trusting]
+        return [INDEPENDENT_ROWS, *of_model]
+
+    @property
+    def promised(self) -> Booleans | bool:
+        if self.robust:
+            return self.robust.promised
+        return self.maximum.model.is_binary and variance.has_events_enough(self.maximum)
+
+    @property
+    def error_ratios(self) -> Floats | None:
+        return self.robust.ratios if self.robust and not self.clustered else None
+
+    def notes(self, terms: Sequence[str]) -> list[Note]:
+        model = self.maximum.model
+        if self.clustered:
+            message = (
+                "It rests on a single cluster, which cannot show how clusters vary, so it has no interval."
+            )
+            alone = self.clustered.sandwich.rests_on_one(np.eye(model.size))
+            return notes_where(alone, terms, "single-cluster", message)
+        if np.isnan(self.maximum.terms).any():
+            return []
+        # Under the model, the bootstrap resamples single trials, which takes them as independent.
+        resamples_rows = model.family.size != "trials" and can_learn_variance(self.maximum)
+        spared: list[Approach] = (
+            ["frequentist", "bootstrap"] if self.robust else ["bootstrap"] if resamples_rows else []
+        )
+        notes = variance.overdispersion_of(self.maximum, spared)
+        if notes and self.robust:
+            message = "Its interval is the model's, since no residual shows its error, and may be too narrow."
+            notes += notes_where(self._trusting, terms, "overdispersion", message)
+        if self.sandwich is None:
+            return notes
+        cause = (
+            "The counts do not vary as the family says"
+            if model.family.size
+            else "The errors' spread is unequal"
+        )
+        return notes + variance.unequal_variance_notes(
+            self.sandwich.ratios, self._unequal, terms, cause, spared
+        )
+
+    def prediction_notes(self, terms: Sequence[str]) -> list[Note]:
+        """The same warnings hold for whatever is predicted."""
+        first = {note.code: note for note in reversed([] if self.clustered else self.notes(terms))}
+        return [generalised(note) for note in first.values()]
+
+    @property
+    def _trusting(self) -> Booleans:
+        """The coefficients that keep the model's interval."""
+        assert self.sandwich is not None
+        return np.isnan(self.sandwich.term_errors[0][: self.maximum.model.size])
+
+    @cached_property
+    def _unequal(self) -> Booleans:
+        assert self.sandwich is not None
+        size = self.maximum.model.size
+        return variance.clearly_differ(self.sandwich.ratios[:size], self.sandwich.term_errors[1][:size])
