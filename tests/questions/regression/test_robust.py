@@ -103,7 +103,7 @@ def test_the_quicker_degrees_of_freedom_err_on_the_safe_side(monkeypatch, cluste
     monkeypatch.setattr(sandwich, "_MOST_WORK", work)
     quick = table(result.predict(new))
     widening = (quick[:, 3] - quick[:, 0]) / (exact[:, 3] - exact[:, 0])
-    assert (1 < widening).all()
+    assert (widening > 1).all()
     assert (widening < most).all()
 
 

@@ -39,8 +39,8 @@ def within_reach(model: MixedModel) -> tuple[MixedModel, list[Note]]:
     )
     rows = f"The row where {where} is" if count == 1 else f"{count:,.0f} rows, such as where {where}, are"
     message = (
-        f"{rows} left out. That is over {FAR} SDs from the rest, where a slope that varies by group cannot be "
-        "integrated out. Correct a slip or a code for a missing value, or else transform the predictor."
+        f"{rows} left out. That is over {FAR} SDs from the rest, where a slope that varies by group cannot "
+        "be integrated out. Correct a slip or a code for a missing value, or else transform the predictor."
     )
     return of_rows(model, np.flatnonzero(~far)), [Note("far-rows", message)]
 

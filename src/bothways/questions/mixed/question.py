@@ -63,7 +63,7 @@ _LASTING = frozenset(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedRegression:
-    """`subject` says in words what the model is for, `priors` are the user's own, and `notes` are on its rows."""
+    """`subject` says in words what the model is for, `priors` are the user's, and `notes` are on the rows."""
 
     name: ClassVar[str] = "regress"
     has_groups: ClassVar[bool] = True

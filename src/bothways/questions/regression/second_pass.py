@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bothways.arrays import Integers
+from bothways.arrays import Floats, Integers
 from bothways.data.columns import Column
 from bothways.data.design import Design, outcome_of
 from bothways.data.encoding import Encoding
