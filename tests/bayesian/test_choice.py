@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from bothways import Beta, Choice, Normal
+from bothways import Beta, Choice, Draws, Normal
 from bothways.distributions.contrast import Difference
 from bothways.distributions.paired import paired_contrasts
 
@@ -26,3 +26,9 @@ def test_bounded_differences_match_their_integrals_by_hand():
 
 def test_the_remark_claims_no_certainty():
     assert Choice(1.0, 0.0, 0.3).remark("new", "old").startswith("P(new > old) > 0.9999.")
+
+
+def test_ties_are_not_losses():
+    choice = Choice.of(Draws([0] * 7 + [-1, -2, 3]))
+    assert (choice.probability, choice.tie) == pytest.approx((0.1, 0.7))
+    assert choice.remark().startswith("P(a = b) = 0.7000, P(a > b) = 0.1000 and P(a < b) = 0.2000.")

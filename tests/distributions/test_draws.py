@@ -59,3 +59,12 @@ def test_draws_that_are_all_the_same():
 def test_bad_values(values):
     with pytest.raises(bw.InputError, match="from 0 to 1"):
         bw.Draws(values, (0, 1))
+
+
+def test_the_highest_density_region_of_a_u_leaves_out_its_trough():
+    rng = np.random.default_rng(0)
+    expected = [0, *np.sin(np.pi / 2 * np.array([0.475, 0.525])) ** 2, 1]
+    assert np.ravel(bw.Draws(rng.beta(0.5, 0.5, 20_000), (0, 1)).hdi(0.95)) == pytest.approx(
+        expected, abs=0.08
+    )
+    assert all(np.size(bw.Draws(rng.random(4000), (0, 1)).hdi(0.95)) == 2 for _ in range(20))

@@ -277,3 +277,13 @@ def test_clusters_widen_the_groups_or_are_refused():
 def test_bad_input(call, message):
     with pytest.raises(bw.InputError, match=message):
         call()
+
+
+def test_the_interval_of_the_spread_takes_in_a_second_peak():
+    estimates, errors = np.array([0, 0.01, -0.01, 0.005, 0, 0.002, 4.5]), np.array([0.01] * 6 + [0.6])
+    spreads = np.linspace(0, 5, 5001)
+    weights = 1 / (errors**2 + spreads[:, None] ** 2)
+    residuals = estimates - (weights @ estimates / weights.sum(axis=1))[:, None]
+    deviance = (weights * residuals**2 - np.log(weights)).sum(axis=1) + np.log(weights.sum(axis=1))
+    expected = spreads[deviance < deviance.min() + stats.chi2.ppf(0.95, 1)].max()
+    assert bw.pool(estimates, errors)["spread"].frequentist.high == pytest.approx(expected, rel=0.01)

@@ -16,8 +16,8 @@ from bothways.distributions.scales import checked_bounds
 from bothways.distributions.special import norm
 from bothways.errors import InputError
 
-# A region in several pieces must be this much shorter than one interval, or its gaps may be noise.
-_WORTH_SPLITTING = 0.9
+# A region in several pieces must be shorter than one interval, by a tenth or by more than its gaps' noise.
+_WORTH_SPLITTING, _STANDARD_ERRORS = 0.9, 5
 _SMALLEST_PIECE = 0.01
 
 
@@ -110,13 +110,23 @@ class Draws(Distribution):
         return rng.choice(self.values, shape)
 
     def _hdi(self, level: float) -> Pieces:
-        ordered, held = self._sorted, int(np.ceil(level * len(self.values)))
-        start = np.argmin(ordered[held - 1 :] - ordered[: len(ordered) - held + 1])
-        low, high = float(ordered[start]), float(ordered[start + held - 1])
+        low, high = self._shortest(int(np.ceil(level * len(self.values))))
         pieces = self._densest(level) if low < high else []
-        if len(pieces) > 1 and np.diff(pieces).sum() < _WORTH_SPLITTING * (high - low):
-            return pieces
-        return [(low, high)]
+        if len(pieces) < 2:
+            return [(low, high)]
+        ordered, starts, ends = self._sorted, np.array(pieces)[:, 0], np.array(pieces)[:, 1]
+        first, past = np.searchsorted(ordered, starts), np.searchsorted(ordered, ends, side="right")
+        length, (start, end) = (ends - starts).sum(), self._shortest(int((past - first).sum()))
+        # The length of a gap that holds m draws is uncertain by one part in √m.
+        noise = norm((starts[1:] - ends[:-1]) / np.sqrt(first[1:] - past[:-1] + 1))
+        real = length < max(_WORTH_SPLITTING * (high - low), end - start - _STANDARD_ERRORS * noise)
+        return pieces if real else [(low, high)]
+
+    def _shortest(self, held: int) -> tuple[float, float]:
+        """The shortest interval with so many draws."""
+        ordered = self._sorted
+        start = np.argmin(ordered[held - 1 :] - ordered[: len(ordered) - held + 1])
+        return float(ordered[start]), float(ordered[start + held - 1])
 
     def _densest(self, level: float) -> Pieces:
         """The runs of draws at which the estimated density is highest (Hyndman 1996)."""

@@ -25,6 +25,7 @@ from bothways.roots import find_root
 METHOD = "empirical Bayes"
 # On the logit or log scale, where fewer than two groups bound the spread.
 LARGEST_SPREAD = 10.0
+_PATH_POINTS = 128
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ def _spread(population: Population, tail: float) -> tuple[Floats, Estimates]:
     if start == 0 and fall(np.zeros(1))[0] < 2e-3:
         position = np.zeros(1)
     falls, ends = np.repeat([special.ndtri(tail) ** 2 / 2, 0.5], 2), np.tile([start, end], 2)
-    found = find_root(lambda t: fall(t) - falls, np.full(4, position), ends, tolerance=1e-7)
+    # The likelihood may have a second peak, so each search starts from the last point that is high enough.
+    paths = np.linspace(np.full(4, position), ends, _PATH_POINTS, axis=1)
+    high_enough = fall(paths.ravel()).reshape(paths.shape) <= falls[:, None]
+    farthest = paths[np.arange(4), (high_enough * np.arange(_PATH_POINTS)).argmax(axis=1)]
+    found = find_root(lambda t: fall(t) - falls, farthest, ends, tolerance=1e-7)
     low, high, below, above = np.where(fall(ends) > falls, population.spread_at(found), [0, np.inf] * 2)
     value = population.spread_at(position) if position[0] < end else np.inf
     if position[0] >= end and low == 0:
