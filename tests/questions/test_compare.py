@@ -178,13 +178,22 @@ def test_overdispersed_rows_decide_the_bootstrap_and_the_choice(question):
         assert choice.probability == pytest.approx(welch.pvalue, abs=4 * 0.5 / math.sqrt(9999))
         assert ([note.code for note in result.notes], result[term].recommended) == (
             ["overdispersion"],
-            "bootstrap",
+            "frequentist",
+        )
+        assert result[term].frequentist.se == pytest.approx(se * math.sqrt(200 / 199))
+        assert result[term].frequentist.p_value == pytest.approx(
+            2 * min(welch.pvalue, 1 - welch.pvalue), abs=0.06
         )
 
 
-def test_too_few_overdispersed_rows_get_no_recommendation():
-    result = bw.compare(bw.rate([3, 40, 9]), bw.rate([5, 6, 4]))
-    assert (codes(result), result["ratio"].recommended, result.choice) == ({"overdispersion"}, None, None)
+@pytest.mark.parametrize(("rows", "recommended"), [([3, 40, 9], "frequentist"), ([3, 40], None)])
+def test_a_few_overdispersed_rows_give_no_choice(rows, recommended):
+    result = bw.compare(bw.rate(rows), bw.rate([5, 6, 4]))
+    assert (codes(result), result["ratio"].recommended, result.choice) == (
+        {"overdispersion"},
+        recommended,
+        None,
+    )
 
 
 @pytest.mark.parametrize("question", [bw.rate, bw.proportion])

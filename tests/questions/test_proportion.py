@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import bothways as bw
@@ -41,7 +42,9 @@ def test_updates_equal_one_analysis(batches):
     for pair, label in rest:
         stepwise = stepwise.update(*pair, by=[label])
     pairs, labels = zip(*reversed(batches), strict=True)
-    assert stepwise.table().equals(bw.proportion(*np.transpose(pairs), by=labels, null=0.3).table())
+    assert_frame_equal(
+        stepwise.table(), bw.proportion(*np.transpose(pairs), by=labels, null=0.3).table(), rtol=1e-9
+    )
 
 
 def test_an_update_remembers_the_success_and_counts_all_dropped_rows():
@@ -94,9 +97,13 @@ def test_no_trials_give_the_prior():
     )
 
 
-def test_rows_that_refute_one_proportion_get_no_recommendation():
+def test_rows_that_refute_one_proportion_get_an_answer_unless_the_model_is_asked_for():
     result = bw.proportion([3, 30, 10, 2], 50)
-    assert (codes(result), result.recommended) == (["overdispersion"], None)
+    assert (codes(result), result.recommended) == (["overdispersion"], "frequentist")
+    assert result.frequentist.se == pytest.approx(stats.sem([3, 30, 10, 2]) / 50)
+    for keywords in ({"errors": "model"}, {"method": "wilson"}):
+        result = bw.proportion([3, 30, 10, 2], 50, **keywords)
+        assert (result.frequentist, result.recommended) == (bw.proportion(45, 200).frequentist, None)
 
 
 @pytest.mark.parametrize(
@@ -129,5 +136,6 @@ def test_enough_rows_that_refute_one_proportion_are_resampled():
     rng = np.random.default_rng(0)
     successes = rng.binomial(50, rng.beta(2, 3, 200))
     result = bw.proportion(successes, 50, seed=1)
-    assert (codes(result), result.recommended) == (["overdispersion"], "bootstrap")
+    assert (codes(result), result.recommended) == (["overdispersion"], "frequentist")
+    assert bw.proportion(successes, 50, errors="model").recommended == "bootstrap"
     assert result.bootstrap.se == pytest.approx(successes.std() / 50 / 200**0.5, rel=4 / (2 * 9999) ** 0.5)

@@ -31,7 +31,7 @@ def test_only_overdispersed_groups_have_their_rows_resampled():
     assert result["calm"].bootstrap == bw.rate(calm.sum(), 200).bootstrap
     for spread in (result["wild"].bootstrap.se, result["wild"].replicates.std()):
         assert spread == pytest.approx(wild.std() / 200**0.5, rel=4 / (2 * 9999) ** 0.5)
-    assert result["wild"].recommended == "bootstrap"
+    assert result["wild"].recommended == "frequentist"
 
 
 def test_no_events_and_no_exposure():

@@ -3,6 +3,7 @@ from pytest import approx
 
 from bothways.questions.dependence import Dependence
 from bothways.resampling.estimates import Judge
+from bothways.resampling.guards import with_guard
 from bothways.resampling.many_means import studentized_means
 from bothways.resampling.replicates import Interval, replicate
 from bothways.settings import Settings
@@ -19,6 +20,6 @@ def test_shared_weights_give_the_limits_of_each_sample_alone_or_none():
         statistic = moments.mean(sample)
         interval = Interval.best_for(statistic.outputs, True)
         (replicates,) = replicate(statistic, units, settings, interval)
-        alone = Judge(settings).bootstrap(replicates, interval).estimate[0]
+        alone = Judge(settings).bootstrap(with_guard(replicates, statistic, units), interval).estimate[0]
         assert (found[index].low, found[index].high) == approx((alone.low, alone.high), rel=1e-12)
     assert np.isnan(found.low[3:]).all()

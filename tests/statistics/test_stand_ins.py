@@ -43,7 +43,7 @@ def test_the_shortcut_has_the_distribution_of_real_resamples(name):
 def test_the_shortcut_starts_past_a_million_rows():
     x = np.random.default_rng(5).normal(size=1_000_001)
     methods = [bw.mean(each, resamples=50).bootstrap.method for each in (x, x[1:])]
-    assert methods == ["studentized, condensed rows", "studentized"]
+    assert methods == ["studentized, guarded, condensed rows", "studentized, guarded"]
 
 
 @pytest.mark.parametrize("condense", [two_for_each, least_squares_rows])

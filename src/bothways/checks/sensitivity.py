@@ -170,6 +170,7 @@ class Priors:
             terms=self.terms,
             estimates={"bayesian": found.estimates["bayesian"].take(np.array(indices))},
             details=partial(_details, found.details, indices),
+            promised=False,
         )
 
     def measure(self, term: str) -> Measure:

@@ -24,6 +24,7 @@ def proportion(
     *counts: str,
     prior: Prior = None,
     method: str | None = None,
+    errors: str | None = None,
     null: Null = None,
     success: Success = None,
     cluster: Cluster = None,
@@ -42,11 +43,14 @@ def proportion(
         Such as 34/40. With --data, a column of outcomes, or columns of successes and of trials.
     method
         wilson, exact, mid-p, profile or wald.
+    errors
+        robust allows for rows of counts that vary more than chance; model does not.
     """
     result = bw.proportion(
         *words.counts(counts, source.data is not None),
         prior=prior,
         method=method,
+        errors=errors,
         null=null,
         success=success,
         cluster=cluster,
@@ -61,6 +65,7 @@ def proportion(
 def rate(
     *counts: str,
     exposure: str | None = None,
+    errors: str | None = None,
     prior: Prior = None,
     null: Null = None,
     cluster: Cluster = None,
@@ -79,10 +84,19 @@ def rate(
         Events and exposure, such as 12/3400. With --data, a column of events and perhaps one of exposures.
     exposure
         The exposure, if it is not among the counts: a number for each row, or a column.
+    errors
+        robust allows for rows of counts that vary more than chance; model does not.
     """
     arguments = words.events(counts, exposure, source.data is not None)
     result = bw.rate(
-        *arguments, prior=prior, null=null, cluster=cluster, data=source.file, by=groups.by, **run.options
+        *arguments,
+        prior=prior,
+        errors=errors,
+        null=null,
+        cluster=cluster,
+        data=source.file,
+        by=groups.by,
+        **run.options,
     )
     output.show(groups.chained(result))
 

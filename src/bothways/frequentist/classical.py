@@ -10,9 +10,8 @@ from bothways.arrays import Floats
 from bothways.frequentist.binomial import METHODS
 from bothways.records import Estimates
 from bothways.statistics.contract import Classical, Statistic
-from bothways.statistics.limits import Limits, Musts, concluded
+from bothways.statistics.limits import Limits, Musts, concluded, delta_limits
 from bothways.statistics.quantiles import Quantile
-from bothways.statistics.scales import Scale
 from bothways.statistics.units import Spread, Units
 
 SMALLEST_TAIL = 1e-100
@@ -96,18 +95,6 @@ def _method(classical: Classical, statistic: Statistic, units: Units) -> str:
     if isinstance(statistic, Quantile):
         return f"Woodruff, {robust}"
     return robust if classical.trials is None else f"Wilson, {robust}"
-
-
-def delta_limits(scale: Scale, value: float, spread: Spread) -> Limits:
-    """The t interval on `scale`."""
-    se, degrees = spread
-    centre, error = scale.forward(value), se * scale.slope(value)
-
-    def limits(tail: float) -> tuple[float, float]:
-        margin = -special.stdtrit(degrees, tail) * error if error < math.inf else math.nan
-        return float(scale.backward(centre - margin)), float(scale.backward(centre + margin))
-
-    return limits
 
 
 def _wilson_limits(share: float, spread: Spread, trials: float, units: Units) -> Limits:

@@ -7,10 +7,10 @@ from bothways.distributions.gamma import Gamma
 from bothways.records import Estimates
 
 
-def garwood(events: Floats, exposure: Floats, tail: float, null: float | None = None) -> Estimates:
+def garwood(events: Floats, exposure: Floats, tail: Floats | float, null: float | None = None) -> Estimates:
     """The interval of Garwood (1936), Biometrika 28, 437-442, and twice the smaller tail at `null`."""
     # The Poisson tails at a mean are the tails of these two, the waits for the last event and the next.
-    last, following = Gamma(np.maximum(events, 1), 1), Gamma(events + 1, 1)
+    last, following = Gamma(np.where(events > 0, events, 1), 1), Gamma(events + 1, 1)
     low = np.where(events > 0, last.ppf(tail), 0)
     se = np.where(events > 0, np.sqrt(events), np.nan)
     p_value: Floats | float = np.nan

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bothways.frequentist.classical import Linearised, delta_limits, inverted
+from bothways.frequentist.classical import Linearised, inverted
 from bothways.records import Estimates
 from bothways.statistics.contrasts import Contrast
-from bothways.statistics.limits import Limits, Musts
+from bothways.statistics.limits import Limits, Musts, delta_limits
 from bothways.statistics.precision import ROUNDING
 from bothways.statistics.scales import LOG, LOGIT, PLAIN, Scale
 from bothways.statistics.units import Spread, Units, welch

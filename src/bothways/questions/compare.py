@@ -11,8 +11,8 @@ import numpy as np
 
 from bothways.errors import InputError, quoted, suggestion, true_or_false
 from bothways.execution import Execution
-from bothways.questions.comparisons.counts import counts_comparison
-from bothways.questions.comparisons.overdispersed import Overdispersed, refutes_totals
+from bothways.questions.comparisons.counts import Independent, counts_comparison
+from bothways.questions.comparisons.overdispersed import Overdispersed
 from bothways.questions.comparisons.pairing import PAIRING, aligned
 from bothways.questions.conjugate import Conjugate
 from bothways.questions.counts import FEWEST_RESAMPLED_ROWS, OfCounts
@@ -138,13 +138,12 @@ def _by_totals(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> bool:
 
 def _of_counts(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> Comparison:
     totals = counts_comparison(a, b, paired)
-    if (paired and isinstance(a, Proportion)) or not refutes_totals(a, b, paired):
+    if not isinstance(totals, Independent):
         return totals
-    if min(a.sample.n, b.sample.n) < FEWEST_RESAMPLED_ROWS or paired:
-        return Overdispersed(totals, None)
-    from bothways.questions.comparisons.samples import samples_comparison  # loads Numba
-
-    return Overdispersed(totals, samples_comparison(a.as_bootstrap(), b.as_bootstrap(), False, False))
+    by_rows = not paired and all(side.can_resample_rows[0] for side in (a, b))
+    if totals.is_refuted or (by_rows and (a.strays_from_model or b.strays_from_model)):
+        return Overdispersed(totals, by_rows)
+    return totals
 
 
 def _side(argument: str, value: object) -> Question:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bothways.arrays import Floats, Integers
+from bothways.arrays import Booleans, Floats, Integers
 from bothways.bayesian.posteriors import Posteriors
 from bothways.bayesian.prior_checks import prior_notes
 from bothways.bayesian.priors import checked_prior
@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 Group = TypeVar("Group")
 
+# The coverage study backs intervals that learn their spread from at least so many rows.
+FEWEST_PROMISED_ROWS = 30
 NO_PREDICTIVE = (
     "A result with cluster= has no model of how new rows depend on each other. "
     "To predict a new cluster, ask again with one row for each and without cluster=."
@@ -57,13 +59,15 @@ class Resampled:
     notes: Sequence[Note]
     replicates: Callable[[int], Floats | None]
     preference: Sequence[Approach] = CLASSICAL_FIRST
+    promised: Booleans | bool = False
 
     @classmethod
     def of(cls, findings: Findings) -> Resampled:
         """From the findings of a `Bootstrap` question."""
-        notes = [note for note in findings.notes if note.code != "rows-dropped"]
+        notes = [note for note in findings.notes if note.code not in ("rows-dropped", "heavy-tail")]
         preference = findings.preference if findings.preference[0] == "bootstrap" else CLASSICAL_FIRST
-        return cls(findings.estimates["bootstrap"], notes, partial(_replicates, findings.details), preference)
+        replicates = partial(_replicates, findings.details)
+        return cls(findings.estimates["bootstrap"], notes, replicates, preference, findings.promised)
 
 
 def _replicates(details: Callable[[int], Details], index: int) -> Floats | None:
@@ -164,6 +168,10 @@ class Conjugate(ABC, Generic[Data]):
         """With each of its rows, which are read again if they were reduced."""
         return self if self.sample.repeats is None else replace(self, sample=self.sample.origin.whole(needer))
 
+    def summed(self) -> Self:
+        """Without its rows."""
+        return replace(self, sample=self.sample.summed())
+
     def extended(self, new: Sample[Data]) -> Self:
         return replace(self, sample=self.sample.joined(new))
 
@@ -200,7 +208,7 @@ class Conjugate(ABC, Generic[Data]):
         notes = [*self.sample.dropped.notes, *self.data_notes(settings)]
         resampled = posteriors = log_evidence = None
         if "frequentist" in settings.approaches:
-            estimates["frequentist"] = self.frequentist(totals, settings).take(places)
+            estimates["frequentist"] = self.frequentist_by_group(settings)
         if "bootstrap" in settings.approaches:
             resampled = self.resampled(settings)
             estimates["bootstrap"] = resampled.estimates
@@ -221,7 +229,12 @@ class Conjugate(ABC, Generic[Data]):
             notes=notes,
             log_evidence=log_evidence,
             preference=CLASSICAL_FIRST if resampled is None else resampled.preference,
+            promised=resampled is not None and resampled.promised,
         )
+
+    def frequentist_by_group(self, settings: Settings) -> Estimates:
+        totals, places = self.distinct
+        return self.frequentist(totals, settings).take(places)
 
     def posteriors(self, totals: Data, settings: Settings) -> Posteriors:
         prior_name = self.default_prior_name if self.prior is None else None

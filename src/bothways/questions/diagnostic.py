@@ -179,6 +179,8 @@ class Diagnostic:
             details=partial(self._details, settings),
             n=int(sum(counts)) if counts else None,
             notes=notes,
+            assumptions=["independent validation counts, from people like those tested"],
+            promised="frequentist" in estimates,
             remarks=[_natural_frequencies(*self._values)],
         )
 

@@ -11,9 +11,13 @@ import numpy as np
 
 from bothways.distributions.draws import Draws
 from bothways.frequentist.classical import classical_estimate, might_be_zero
+from bothways.questions.conjugate import FEWEST_PROMISED_ROWS
+from bothways.questions.heavy_tails import heavy_tail_note
 from bothways.questions.joining import merged_notes
 from bothways.records import (
     APPROACHES,
+    INDEPENDENT_CLUSTERS,
+    INDEPENDENT_ROWS,
     ROWS_FIRST,
     Approach,
     Details,
@@ -22,13 +26,19 @@ from bothways.records import (
     Note,
 )
 from bothways.resampling.estimates import UNBOUNDED, Judge, Judged
+from bothways.resampling.guards import with_guard
 from bothways.resampling.large import shortcut_name, to_resample
 from bothways.resampling.replicates import Interval, posteriors, replicate
 from bothways.settings import Settings
 from bothways.statistics.catalogue import Recipe
 from bothways.statistics.contract import IntervalKind, Output, Statistic
 from bothways.statistics.limits import Musts
+from bothways.statistics.sums import OfSums
 from bothways.statistics.units import Units
+
+FEWEST_PROMISED_CLUSTERS = 5
+# On skewed data these cover better than their peers, but under their level.
+_FALLING_SHORT = frozenset({"skewness"})
 
 _NO_CLASSICAL_INTERVAL = Note(
     "no-spread",
@@ -50,6 +60,15 @@ class Term:
     estimates: dict[Approach, Estimates] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     details: Details = field(default_factory=Details)
+    assumptions: Sequence[str] = (INDEPENDENT_ROWS,)
+    # Whether the coverage study backs the interval of the approach that comes first.
+    studied: bool = False
+
+    @property
+    def is_promised(self) -> bool:
+        first = self.preference[0]
+        doubted = any(note.code == "low-coverage" and note.approach == first for note in self.notes)
+        return self.studied and self.has_interval(first) and not doubted
 
     @property
     def is_undefined(self) -> bool:
@@ -106,14 +125,61 @@ class Estimand:
     def musts(self) -> Musts | None:
         return self.statistic.musts(self.units.disjoint)
 
+    @property
+    def assumptions(self) -> list[str]:
+        units = self.units
+        if units.disjoint is not units:
+            independence = "a steady series whose memory is short beside a block"
+        else:
+            independence = INDEPENDENT_ROWS if units.are_single_rows else INDEPENDENT_CLUSTERS
+        return (
+            [independence]
+            if self.statistic.outputs[-1].classical
+            else [independence, "an unbiased statistic"]
+        )
+
+    def is_studied(self, kind: IntervalKind | None) -> bool:
+        """Whether the coverage study has such a statistic of such rows, with this `kind` of interval."""
+        output, units = self.statistic.outputs[-1], self.units
+        return (
+            output.classical is not None
+            and output.name not in _FALLING_SHORT
+            and (kind is None or output.of_counts)
+            and units.disjoint is units
+            and units.rows >= FEWEST_PROMISED_ROWS
+            and units.count >= FEWEST_PROMISED_CLUSTERS
+        )
+
+    def heavy_tail(self) -> Note | None:
+        """Of a mean, or of the values behind a higher moment. With several outputs, of the first."""
+        statistic, units = self.statistic, self.units.disjoint
+        if not isinstance(statistic, OfSums):
+            return None
+        if statistic.tail is not None:
+            return heavy_tail_note(statistic.tail.values, statistic.repeats, "row")
+        if not statistic.outputs[-1].is_mean:
+            return None
+        assert statistic.influence is not None
+        by_unit = units.centred(units.totals(statistic.influence[:1]))[0]
+        return heavy_tail_note(by_unit, units.unit_repeats, "row" if units.are_single_rows else "cluster")
+
     def terms(
         self, settings: Settings, kind: IntervalKind | None, null: float | None, needs: str
     ) -> list[Term]:
         statistic, approaches, values = self.statistic, self.approaches(settings), self.statistic.values()
-        terms = [Term(output.name, preference(output, kind)) for output in statistic.outputs]
+        terms = [
+            Term(
+                output.name,
+                preference(output, kind),
+                assumptions=self.assumptions,
+                studied=self.is_studied(kind),
+            )
+            for output in statistic.outputs
+        ]
         obstacle = self._obstacle(settings) if np.isfinite(values).any() else SINGLE_UNIT
         if obstacle is None:
             self._ask(terms, approaches, kind, Judge(settings, null, self.musts()))
+            terms[0].notes += filter(None, [self.heavy_tail()])
         for term, value in zip(terms, values, strict=True):
             if not np.isfinite(value):
                 term.withhold(
@@ -145,7 +211,8 @@ class Estimand:
         if "bootstrap" in approaches:
             interval = Interval(kind) if kind else Interval.best_for(statistic.outputs, units.are_plain_rows)
             for term, each in zip(terms, replicate(statistic, units, settings, interval), strict=True):
-                term.add_resampled("bootstrap", judge.bootstrap(each, interval), shortcut_name(units))
+                drawn = each if kind else with_guard(each, statistic, units)
+                term.add_resampled("bootstrap", judge.bootstrap(drawn, interval), shortcut_name(units))
         if "bayesian" in approaches:
             for term, posterior in zip(terms, posteriors(statistic, units, settings), strict=True):
                 term.add_resampled("bayesian", judge.bayesian(posterior), shortcut_name(units))
@@ -178,6 +245,8 @@ def gathered(terms: Sequence[Term], title: str, n: int) -> Findings:
         n=n,
         notes=merged_notes(names, ((i, note) for i, term in enumerate(terms) for note in term.notes)),
         preference=terms[0].preference,
+        assumptions=terms[0].assumptions,
+        promised=np.array([term.is_promised for term in terms]),
     )
 
 

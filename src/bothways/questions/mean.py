@@ -18,6 +18,7 @@ from bothways.errors import InputError
 from bothways.frequentist.student import student_t
 from bothways.models.sufficient import Moments
 from bothways.questions.conjugate import NO_ROWS, Conjugate, Resampled, checked_null
+from bothways.questions.heavy_tails import heavy_tail_notes
 from bothways.questions.reading import as_features, read_rows
 from bothways.questions.sample import Sample
 from bothways.records import Approach, Estimates, Note, notes_where
@@ -106,7 +107,16 @@ class Mean(Conjugate[Moments]):
         return Normal(totals.mean[0], totals.root_squares[0] / np.sqrt(totals.count[0] - 1))
 
     def data_notes(self, settings: Settings) -> list[Note]:
-        return notes_where(~self.sample.totals.has_likelihood(), self.terms, "no-spread", _NO_SPREAD)
+        sample, totals = self.sample, self.sample.totals
+        notes = notes_where(~totals.has_likelihood(), self.terms, "no-spread", _NO_SPREAD)
+        if sample.merged is not None:
+            return notes
+        codes = None if sample.by is None else sample.codes
+        own = slice(None) if codes is None else codes
+        shares = sample.rows.mean - totals.mean[own]
+        shares /= totals.root_squares[own]
+        shares *= shares
+        return notes + heavy_tail_notes(shares, codes, totals.count, sample.repeats, self.terms)
 
     def weak_priors(self) -> dict[str, Distribution]:
         """The reference prior, and one more observation's worth on either side of the data."""

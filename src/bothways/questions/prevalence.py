@@ -17,14 +17,16 @@ from bothways.bayesian.priors import checked_prior, prior_text
 from bothways.bayesian.summary import summary
 from bothways.distributions.base import Distribution
 from bothways.distributions.beta import Beta
+from bothways.frequentist.dispersion import ROBUST
 from bothways.frequentist.rogan_gladen import lang_reiczigel
 from bothways.models.sufficient import BinomialCounts
+from bothways.questions.counts import WITHOUT_BOOTSTRAP
 from bothways.questions.joining import joined, require_few
 from bothways.questions.other_priors import around
 from bothways.questions.probabilities import Counted, Probability, as_accuracy
 from bothways.questions.proportion import Proportion, binomial_sample
 from bothways.questions.repeat.screening import surveys
-from bothways.records import Approach, Details, Estimates, Findings, Measure, Note, notes_where
+from bothways.records import Approach, Details, Estimates, Findings, Measure, Note
 from bothways.resampling.counts import Term, percentile_intervals
 from bothways.results.calls import recorded
 from bothways.results.repetition import Repetition, Scenario
@@ -36,10 +38,6 @@ TERM = "prevalence"
 
 _TOO_FEW = "There are no more positives than the test's errors would explain. Report the upper limit."
 _TOO_MANY = "There are no more negatives than the test's errors would explain. Report the lower limit."
-_VARIED = (
-    "The rows vary more than chance allows. If they are a sample of places, the intervals are too narrow: "
-    "pass cluster= with a label for each row."
-)
 _OUTSIDE = (
     "No prevalence from 0 to 1 fits this survey together with this sensitivity and specificity, so the "
     "interval is withheld. Check that the test was validated on people like those surveyed."
@@ -107,21 +105,30 @@ class Prevalence:
         return Measure(TERM)
 
     def analyse(self, settings: Settings) -> Findings:
-        sample, totals = self.apparent.sample, self.apparent.independent.sample.totals
-        surveys = list(map(Counted, totals.events.tolist(), totals.exposure.tolist()))
-        parts = settings.execution.map("Groups", partial(self._group, settings), enumerate(surveys))
+        apparent = self.apparent
+        sample, totals = apparent.sample, apparent.independent.sample.totals
+        surveys, worth = (
+            map(Counted, each.events.tolist(), each.exposure.tolist())
+            for each in (totals, apparent.dispersion.effective(totals))
+        )
+        tasks = enumerate(zip(surveys, worth, strict=True))
+        parts = settings.execution.map("Groups", partial(self._group, settings), tasks)
         title = (
             f"Prevalence: {self.apparent.data_text()} positive{self.apparent.worth_text()}, "
             f"sensitivity {self.sensitivity}, specificity {self.specificity}"
         )
         findings = joined(parts, sample.terms(TERM), title, self.apparent.n)
-        notes = [*sample.dropped.notes, *findings.notes]
-        if sample.cluster is not None:
-            return replace(findings, notes=notes)
-        notes += notes_where(
-            ~np.isnan(self.apparent.overdispersion), findings.terms, "overdispersion", _VARIED
+        return replace(
+            findings,
+            notes=[*sample.dropped.notes, *findings.notes, *apparent.overdispersion_notes(findings.terms)],
+            log_evidence=parts[0].log_evidence if len(parts) == 1 and sample.cluster is None else None,
+            preference=WITHOUT_BOOTSTRAP if apparent.refuted.any() else findings.preference,
+            assumptions=[
+                *apparent.assumptions,
+                "a test as accurate here as where it was validated",
+            ],
+            promised="frequentist" in settings.approaches and apparent.promised,
         )
-        return replace(findings, notes=notes, log_evidence=parts[0].log_evidence if len(parts) == 1 else None)
 
     def repetition(self, scenario: Scenario) -> Repetition:
         return surveys(self, scenario)
@@ -132,11 +139,13 @@ class Prevalence:
     def other_priors(self, findings: Findings) -> Mapping[str, object]:
         return around(self.prior, self.apparent.weak_priors())
 
-    def _group(self, settings: Settings, task: tuple[int, Counted]) -> Findings:
-        survey, settings = task[1], settings.substream(task[0])
+    def _group(self, settings: Settings, task: tuple[int, tuple[Counted, Counted]]) -> Findings:
+        """The task has the survey, and what it is worth given how much its rows vary."""
+        (survey, worth), settings = task[1], settings.substream(task[0])
         estimates: dict[Approach, Estimates] = {}
         accuracy = self.sensitivity.evidence, self.specificity.evidence
-        corrected = lang_reiczigel(survey.evidence, *accuracy, settings.level)
+        corrected = lang_reiczigel(worth.evidence, *accuracy, settings.level)
+        corrected = replace(corrected, method=corrected.method + ROBUST * (worth.trials < survey.trials))
         notes = list(_boundary_notes(survey, corrected))
         posterior = log_evidence = None
         if "frequentist" in settings.approaches:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from bothways.arrays import Floats
+from bothways.arrays import Booleans, Floats
 from bothways.bayesian import conjugate, predictive
 from bothways.bayesian.priors import checked_prior
 from bothways.data.columns import LARGEST_COUNT
@@ -23,7 +23,7 @@ from bothways.frequentist.binomial import METHODS
 from bothways.models.sufficient import BinomialCounts
 from bothways.questions.conjugate import checked_null
 from bothways.questions.count_notes import coverage_notes
-from bothways.questions.counts import OfCounts
+from bothways.questions.counts import OfCounts, is_robust
 from bothways.questions.reading import read_rows
 from bothways.questions.sample import Sample
 from bothways.records import Approach, Estimates, Note
@@ -48,6 +48,7 @@ def proportion(
     prior: object = None,
     method: str | None = None,
     null: float | None = None,
+    errors: str | None = None,
     success: object = None,
     data: object = None,
     by: object = None,
@@ -67,6 +68,9 @@ def proportion(
         exact one if there is a `null`.
     null
         A proportion to test, by p-values and, under a proper prior of your own, a Bayes factor.
+    errors
+        "robust", the default, widens the frequentist interval where rows of counts vary more than the model
+        allows. "model" does not, and is implied by a `method`.
     success
         The outcome that counts, if they are not 0/1, true/false or yes/no.
     data
@@ -86,10 +90,10 @@ def proportion(
     """
     settings = Settings().given(options)
     support = BinomialCounts.support
-    chosen = _method(method, null, cluster)
+    chosen, robust = _method(method, null, cluster), is_robust(errors, cluster, method)
     checked = checked_prior(prior, support), checked_null(null, support)
     sample = binomial_sample(successes, trials, success, data, by, cluster)
-    return Result.of(Proportion(sample, *checked, chosen, success), settings)
+    return Result.of(Proportion(sample, *checked, chosen, success, robust=robust), settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +111,10 @@ class Proportion(OfCounts[BinomialCounts]):
     def n(self) -> int:
         return int(self.sample.totals.exposure.sum())
 
+    @property
+    def promised(self) -> Booleans | bool:
+        return self.method != "wald" and super().promised
+
     def extend(
         self,
         successes: object,
@@ -120,8 +128,8 @@ class Proportion(OfCounts[BinomialCounts]):
         success = self.success if success is None and trials is None else success
         return self.extended(binomial_sample(successes, trials, success, data, by, cluster))
 
-    def frequentist(self, totals: BinomialCounts, settings: Settings) -> Estimates:
-        return METHODS[self.method](totals.events, totals.exposure, settings.tail, self.null)
+    def interval(self, totals: BinomialCounts, tail: Floats | float) -> Estimates:
+        return METHODS[self.method](totals.events, totals.exposure, tail, self.null)
 
     def data_notes(self, settings: Settings) -> list[Note]:
         notes = super().data_notes(settings)

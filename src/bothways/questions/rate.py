@@ -17,7 +17,7 @@ from bothways.errors import InputError
 from bothways.frequentist.poisson import garwood
 from bothways.models.sufficient import PoissonCounts
 from bothways.questions.conjugate import checked_null
-from bothways.questions.counts import OfCounts
+from bothways.questions.counts import OfCounts, is_robust
 from bothways.questions.reading import as_features, read_rows
 from bothways.questions.sample import Sample
 from bothways.records import Approach, Estimates
@@ -36,6 +36,7 @@ def rate(
     *,
     prior: object = None,
     null: float | None = None,
+    errors: str | None = None,
     data: object = None,
     by: object = None,
     cluster: object = None,
@@ -53,6 +54,9 @@ def rate(
         A distribution from 0 up, or its text. By default Jeffreys' improper Gamma(0.5, 0).
     null
         A rate to test, by p-values and, under a proper prior of your own, a Bayes factor.
+    errors
+        "robust", the default, widens the frequentist interval where rows of counts vary more than the model
+        allows. "model" does not.
     data
         A file or table, whose columns the other arguments then name.
     by, cluster
@@ -69,7 +73,8 @@ def rate(
     """
     settings = Settings().given(options)
     checked = checked_prior(prior, PoissonCounts.support), checked_null(null, PoissonCounts.support)
-    return Result.of(Rate(_sample(events, exposure, data, by, cluster), *checked), settings)
+    robust = is_robust(errors, cluster)
+    return Result.of(Rate(_sample(events, exposure, data, by, cluster), *checked, robust=robust), settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +96,8 @@ class Rate(OfCounts[PoissonCounts]):
     ) -> Rate:
         return self.extended(_sample(events, exposure, data, by, cluster))
 
-    def frequentist(self, totals: PoissonCounts, settings: Settings) -> Estimates:
-        return garwood(totals.events, totals.exposure, settings.tail, self.null)
+    def interval(self, totals: PoissonCounts, tail: Floats | float) -> Estimates:
+        return garwood(totals.events, totals.exposure, tail, self.null)
 
     def predicted(self, approach: Approach, exposure: float = 1) -> Distribution:
         totals, new = self.sample.totals, NOT_NEGATIVE.single("exposure", exposure)

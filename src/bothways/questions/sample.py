@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Sample(Generic[Data]):
         How many rows each one stands for, where a large table was reduced.
     merged
         Where the rows were summed for saving and are gone, how many went into each entry.
+    scatter
+        Of merged counts, a line for each entry with the `Scatter` of its rows; NaN for a single row.
     """
 
     rows: Data
@@ -43,6 +45,7 @@ class Sample(Generic[Data]):
     repeats: Floats | None = None
     origin: Origin[Sample[Data]] = field(default_factory=Origin)
     merged: Integers | None = None
+    scatter: Floats | None = None
 
     @classmethod
     def of(cls, summarise: Callable[..., Data], reading: Reading) -> Sample[Data]:
@@ -131,10 +134,10 @@ class Sample(Generic[Data]):
                 cluster,
                 repeats=self.repeats[members],
                 origin=origin,
-                merged=self._merged(members),
+                **self._merged(members),
             )
         kept = None if self.dropped.rows else np.ones(len(members), dtype=bool)
-        return Sample(self.rows.take(members), None, cluster, kept, merged=self._merged(members))
+        return Sample(self.rows.take(members), None, cluster, kept, **self._merged(members))
 
     def only(self, groups: Booleans) -> Sample[Data]:
         """The rows of the groups that are marked, of which there is at least one."""
@@ -149,7 +152,7 @@ class Sample(Generic[Data]):
             by,
             repeats=None if repeats is None else repeats[members],
             origin=origin,
-            merged=self._merged(members),
+            **self._merged(members),
         )
 
     def joined(self, new: Sample[Data]) -> Sample[Data]:
@@ -161,12 +164,15 @@ class Sample(Generic[Data]):
         )
         repeats = joined_repeats((self.repeats, len(self.rows)), (new.repeats, len(new.rows)))
         merged = None if self.merged is None else np.pad(self.merged, (0, len(new.rows)), constant_values=1)
-        return Sample(
-            self.rows.joined(new.rows), by, cluster, kept, self.dropped + new.dropped, repeats, merged=merged
-        )
+        more = ((0, len(new.rows)), (0, 0))
+        scatter = None if self.scatter is None else np.pad(self.scatter, more, constant_values=np.nan)
+        rows, dropped = self.rows.joined(new.rows), self.dropped + new.dropped
+        return Sample(rows, by, cluster, kept, dropped, repeats, merged=merged, scatter=scatter)
 
-    def _merged(self, members: Integers | Booleans) -> Integers | None:
-        return None if self.merged is None else self.merged[members]
+    def _merged(self, members: Integers | Booleans) -> dict[str, Any]:
+        """What is left of the rows behind some entries."""
+        kept = {"merged": self.merged, "scatter": self.scatter}
+        return {name: each[members] for name, each in kept.items() if each is not None}
 
     @cached_property
     def _rows_by_group(self) -> tuple[Integers, Integers]:

@@ -226,6 +226,7 @@ class Shares:
             n=int(self.table.sum()),
             notes=notes,
             log_evidence=self._log_evidence() if bayesian else None,
+            promised="frequentist" in estimates,
             extras=joint if bayesian and self.sample.by is None else {},
         )
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from bothways.arrays import Booleans, Floats
+from bothways.arrays import Floats
 from bothways.records import CLEARLY_MORE_MISSES, Approach, Estimates, Note
-from bothways.resampling.intervals import NAMES, capped, limits_of, quantile_function, sides
+from bothways.resampling.intervals import GUARDED, NAMES, capped, limits_of, quantile_function, sides
 from bothways.resampling.replicates import Interval, Posterior, Replicates
 from bothways.settings import Settings
-from bothways.statistics.limits import Limits, Musts, concluded
+from bothways.statistics.limits import Limits, Musts, concluded, hull
 from bothways.statistics.precision import standard_deviation
 
 MOST_UNDEFINED = 0.1
@@ -47,7 +46,7 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class _Proposal:
+class Proposal:
     """An interval before it is checked, with the coverage that it would have on Normal data."""
 
     method: str
@@ -74,22 +73,35 @@ class Judge:
     median: bool = False
 
     def bootstrap(self, replicates: Replicates, interval: Interval) -> Judged:
-        def propose(defined: Booleans) -> _Proposal:
-            return self._from_replicates(replicates.where(defined), interval)
+        return self.judged(replicates, interval, self.proposal(replicates, interval))
 
-        return self._judged("bootstrap", NAMES[interval.kind], replicates, propose)
+    def proposal(self, replicates: Replicates, interval: Interval) -> Proposal | None:
+        """None if the replicates give no interval."""
+        defined = np.isfinite(replicates.drawn)
+        if self._shortage(int(defined.sum()), len(defined)) or self.degeneracy(replicates):
+            return None
+        found = self._from_replicates(replicates.where(defined), interval)
+        if replicates.guard is None:
+            return found
+        return replace(found, method=found.method + GUARDED, limits=hull(found.limits, replicates.guard))
+
+    def judged(self, replicates: Replicates, interval: Interval, proposal: Proposal | None) -> Judged:
+        found = self._judged("bootstrap", NAMES[interval.kind], replicates, proposal)
+        if not replicates.lost_degrees:
+            return found
+        # Small strata make resamples vary much too little: by √2, with two units in each.
+        return replace(found, estimate=replace(found.estimate, se=found.estimate.se * replicates.narrowness))
 
     def bayesian(self, posterior: Posterior) -> Judged:
         method = "Bayesian bootstrap" + ", expanded" * posterior.expanded + ", median" * self.median
 
-        def propose(defined: Booleans) -> _Proposal:
-            drawn = posterior.drawn[defined]
+        proposal = None
+        if len(drawn := posterior.drawn[np.isfinite(posterior.drawn)]):
             quantile = quantile_function(drawn)
             value = quantile(0.5) if self.median else posterior.value + (drawn - posterior.value).mean()
             coverage = self._coverage(posterior.degrees_of_freedom, posterior.narrowness, posterior.expanded)
-            return _Proposal(method, value, lambda tail: (quantile(tail), quantile(1 - tail)), coverage)
-
-        return replace(self, null=None)._judged("bayesian", method, posterior, propose)
+            proposal = Proposal(method, value, lambda tail: (quantile(tail), quantile(1 - tail)), coverage)
+        return replace(self, null=None)._judged("bayesian", method, posterior, proposal)
 
     def degeneracy(self, sampled: Replicates | Posterior) -> Note | None:
         """Why these replicates say nothing of the statistic's error, if they do not."""
@@ -100,19 +112,19 @@ class Judge:
             return _NO_SPREAD
         return _EXTREME if 0 in counts else None
 
-    def _from_replicates(self, replicates: Replicates, interval: Interval) -> _Proposal:
+    def _from_replicates(self, replicates: Replicates, interval: Interval) -> Proposal:
         method, limits, tail = NAMES[interval.kind], limits_of(replicates, interval), self.settings.tail
         if interval.kind != "studentized":
             coverage = self._coverage(
                 replicates.spread.degrees_of_freedom, replicates.narrowness, interval.expanded
             )
-            return _Proposal("expanded " * interval.expanded + method, replicates.value, limits, coverage)
+            return Proposal("expanded " * interval.expanded + method, replicates.value, limits, coverage)
         if interval.expanded:
             if not _is_usable(replicates, plain := limits(tail)):
                 return self._from_replicates(replicates, replace(interval, kind="bca"))
-            limits = capped(limits, replicates.drawn)
+            limits = capped(limits, replicates.drawn, replicates.scale)
             method += ", capped" * bool(limits(tail) != plain)
-        return _Proposal(method, replicates.value, limits, self.settings.level)
+        return Proposal(method, replicates.value, limits, self.settings.level)
 
     def _coverage(self, degrees_of_freedom: float, narrowness: float, expanded: bool) -> float:
         """Of an interval between two of the replicates."""
@@ -130,14 +142,15 @@ class Judge:
         approach: Approach,
         method: str,
         sampled: Replicates | Posterior,
-        propose: Callable[[Booleans], _Proposal],
+        proposal: Proposal | None,
     ) -> Judged:
         defined = np.isfinite(sampled.drawn)
         drawn = sampled.drawn[defined]
         if obstacle := self._shortage(len(drawn), len(defined)) or self.degeneracy(sampled):
             estimate, notes = Estimates.of(method, sampled.value), [obstacle]
         else:
-            estimate, notes = self._checked(propose(defined), drawn)
+            assert proposal is not None
+            estimate, notes = self._checked(proposal, drawn)
             if len(drawn) < len(defined):
                 notes.append(_undefined(len(drawn), len(defined), "They are left out."))
         return Judged(estimate, [replace(note, approach=approach) for note in notes], drawn)
@@ -152,7 +165,7 @@ class Judge:
             )
         return None
 
-    def _checked(self, proposal: _Proposal, drawn: Floats) -> tuple[Estimates, list[Note]]:
+    def _checked(self, proposal: Proposal, drawn: Floats) -> tuple[Estimates, list[Note]]:
         found = concluded(proposal.limits, self.musts, self.settings.tail, self.null, 1 / (len(drawn) + 1))
         if not found.is_usable:
             return Estimates.of(proposal.method, proposal.value), [

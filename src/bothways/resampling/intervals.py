@@ -8,8 +8,9 @@ from scipy import special
 from bothways.arrays import Floats
 from bothways.resampling.replicates import Interval, Replicates
 from bothways.statistics.contract import IntervalKind
-from bothways.statistics.limits import Limits
+from bothways.statistics.limits import Limits, within
 from bothways.statistics.precision import magnitude
+from bothways.statistics.scales import LOG, Scale
 
 NAMES: dict[IntervalKind, str] = {
     "percentile": "percentile",
@@ -17,6 +18,7 @@ NAMES: dict[IntervalKind, str] = {
     "bca": "BCa",
     "studentized": "studentized",
 }
+GUARDED = ", guarded"
 # Replicates this close, as a share of their range, are the same number but for rounding.
 _TIED = 1e-9
 _FARTHEST_Z = 10
@@ -110,16 +112,13 @@ def _degrees(influence: Floats, repeats: Floats | None = None) -> float:
     return float(2 * count * mean**2 / unevenness) if unevenness > 0 else np.inf
 
 
-def capped(limits: Limits, drawn: Floats) -> Limits:
+def capped(limits: Limits, drawn: Floats, scale: Scale) -> Limits:
     """An outlier can send a studentized limit to absurd sizes. Keep it within reach of the replicates."""
-    reach = MOST_RANGES * np.ptp(drawn)
-    least, most = drawn.min() - reach, drawn.max() + reach
-
-    def within(tail: float) -> tuple[float, float]:
-        low, high = limits(tail)
-        return max(low, least), min(high, most)
-
-    return within
+    least, most = drawn.min(), drawn.max()
+    reach = MOST_RANGES * (most - least)
+    # On the log scale a small limit is a large reciprocal, which is capped alike.
+    lowest = least / (1 + reach / most) if scale == LOG and least > 0 else least - reach
+    return within(limits, lowest, most + reach)
 
 
 def _studentized(replicates: Replicates) -> Limits:

@@ -16,13 +16,14 @@ from bothways.statistics.units import Units
 MOST_GROUPS = 400
 # Past this many units the derivative equals the jackknife to four digits, and rounds less.
 MOST_FOR_JACKKNIFE = 10_000
+_FEWEST_STEPS = 1e6
 
 
 def unit_influence(
     statistic: Statistic, units: Units, settings: Settings, most_groups: int = MOST_GROUPS
 ) -> Floats:
     """Outputs × units, adding up to about the statistic's error; by groups if that is too much work."""
-    if isinstance(statistic, OfSums) and units.count <= MOST_FOR_JACKKNIFE:
+    if isinstance(statistic, OfSums) and units.count <= MOST_FOR_JACKKNIFE and not _swamped(statistic):
         left_out = statistic.of_sums(
             units.rows - units.sizes, statistic.sums - units.totals(statistic.features)
         )
@@ -34,6 +35,13 @@ def unit_influence(
     count = moved.shape[1] if units.unit_repeats is None else units.count
     moved = np.where(np.isfinite(moved), moved, 0) * (1 - 1 / count)
     return units.centred(moved) if count == units.count else moved - moved.mean(axis=1, keepdims=True)
+
+
+def _swamped(statistic: OfSums) -> bool:
+    """Whether the values are so large, beside their errors, that leaving a row out shows mostly rounding."""
+    assert statistic.influence is not None
+    largest = np.abs(statistic.influence).max(axis=1)
+    return bool(((largest > 0) & (largest < _FEWEST_STEPS * np.spacing(np.abs(statistic.values())))).any())
 
 
 def _refitted(statistic: Statistic, units: Units, settings: Settings, most_groups: int) -> Floats:

@@ -86,12 +86,28 @@ def _of_part(
     own, shares, settings = np.ascontiguousarray(features(*columns)), task[1], settings.substream(task[0])
     # The kernel draws the same number for every resample. The few that each still lacks are picked.
     common = rows if bayesian else min(int(shares.min()), rows)
-    work = partial(_common_sums, own, common, bayesian, settings.key())
-    nanoseconds = min(rows * (0.2 + 0.03 * len(own)), TASK_NANOSECONDS / GROUP)
-    sums = in_tasks(work, len(shares), nanoseconds, settings, "Resampling")
+    sums = _in_kernel(own, common, bayesian, settings)
     if bayesian:
         return np.asarray(sums * (shares / rows))
     return sums + _picked_sums(own, shares.astype(np.int64) - common, settings.substream(0).generator())
+
+
+def sums_of_draws(features: Floats, repeats: Floats | None, draws: int, settings: Settings) -> Floats:
+    """Features × resamples: the sums over so many `draws` from rows that are at least as many."""
+    if repeats is None and (distinct := few_distinct(features, features.shape[1] // ROWS_PER_VARIATE)):
+        features, repeats = features[:, distinct[0]], distinct[1]
+    if repeats is None:
+        return _in_kernel(features, draws, False, settings)
+    generator, chances = settings.generator(), repeats / repeats.sum()
+    batches = split(range(settings.resamples), _PICKS_AT_ONCE // len(repeats) + 1)
+    weights = (generator.multinomial(draws, chances, len(numbers)) for numbers in batches)
+    return np.concatenate([np.einsum("fr,br->fb", features, each) for each in weights], axis=1)
+
+
+def _in_kernel(features: Floats, draws: int, bayesian: bool, settings: Settings) -> Floats:
+    work = partial(_common_sums, features, draws, bayesian, settings.key())
+    nanoseconds = min(features.shape[1] * (0.2 + 0.03 * len(features)), TASK_NANOSECONDS / GROUP)
+    return in_tasks(work, settings.resamples, nanoseconds, settings, "Resampling")
 
 
 def _common_sums(features: Floats, draws: int, bayesian: bool, key: np.uint64, numbers: range) -> Floats:

@@ -4,11 +4,12 @@ Samples of one size can share their weights, which makes all their resamples one
 """
 
 import numpy as np
+from scipy import special
 
 from bothways.arrays import Floats
 from bothways.records import Estimates
 from bothways.resampling.batches import Batch, Scheme
-from bothways.resampling.intervals import MOST_RANGES, NAMES, quantile_function
+from bothways.resampling.intervals import GUARDED, MOST_RANGES, NAMES, quantile_function
 from bothways.settings import Settings
 from bothways.statistics.precision import standardised
 from bothways.statistics.units import Units
@@ -24,11 +25,12 @@ def studentized_means(samples: Floats, units: Units, settings: Settings) -> Esti
     rows, tail = samples.shape[1], settings.tail
     found = np.full((4, len(samples)), np.nan)
     if rows * settings.resamples > MOST_WEIGHTS or (settings.resamples + 1) * tail < 2:
-        return Estimates.of(NAMES["studentized"], *found)
+        return Estimates.of(NAMES["studentized"] + GUARDED, *found)
     scheme = Scheme(units, False, False, settings.key())
     shares = np.divide(Batch(scheme, range(settings.resamples)).weights.T, rows, dtype=float)
     standard, centres, scales = map(np.array, zip(*map(standardised, samples), strict=True))
     values, sds = standard.mean(axis=1), standard.std(axis=1)
+    margins = -special.stdtrit(rows - 1, tail) * sds / np.sqrt(rows - 1)
     for i, (means, squares) in enumerate(zip(standard @ shares, standard**2 @ shares, strict=True)):
         variances = squares - means**2
         if not (variances > _SOME_SPREAD * squares).all():
@@ -37,5 +39,9 @@ def studentized_means(samples: Floats, units: Units, settings: Settings) -> Esti
         low, high = (values[i] - sds[i] * pivot(share) for share in (1 - tail, tail))
         least, most = means.min(), means.max()
         if least - MOST_RANGES * (most - least) < low < high < most + MOST_RANGES * (most - least):
+            low, high = (
+                min(low, max(values[i] - margins[i], least)),
+                max(high, min(values[i] + margins[i], most)),
+            )
             found[:, i] = values[i], np.nan, low, high
-    return Estimates.of(NAMES["studentized"], *(centres + scales * found))
+    return Estimates.of(NAMES["studentized"] + GUARDED, *(centres + scales * found))

@@ -16,6 +16,7 @@ from bothways.resampling.sums import products_fit, resample_sums
 from bothways.settings import Settings
 from bothways.statistics import moments
 from bothways.statistics.contract import IntervalKind, Output, Statistic
+from bothways.statistics.limits import Limits
 from bothways.statistics.quantiles import Quantile
 from bothways.statistics.scales import Scale
 from bothways.statistics.sums import OfSums
@@ -67,6 +68,8 @@ class Replicates:
         Whether no unit has any influence, so that whatever spread the replicates have is rounding.
     repeats
         How many units each entry of `influence` stands for, if not one.
+    guard
+        An interval that the bootstrap's must reach to.
     """
 
     value: float
@@ -79,6 +82,7 @@ class Replicates:
     lost_degrees: int
     flat: bool = False
     repeats: Floats | None = None
+    guard: Limits | None = None
 
     def where(self, kept: Booleans) -> Replicates:
         return replace(
@@ -151,7 +155,9 @@ def replicate(statistic: Statistic, units: Units, settings: Settings, interval: 
     else:
         drawn, errors = _with_errors(statistic, of_rows, scheme, settings)
         spreads = [disjoint.spread(each) for each in of_rows]
-    needs_influence = kind == "bca" or interval.expanded
+    needs_influence = (
+        kind == "bca" or interval.expanded or (len(units.draws) > 1 and statistic.influence is not None)
+    )
     influence = (
         unit_influence(statistic, disjoint, settings) if needs_influence else np.empty((len(values), 0))
     )
@@ -164,7 +170,7 @@ def replicate(statistic: Statistic, units: Units, settings: Settings, interval: 
             errors[i],
             spreads[i],
             influence[i],
-            units.narrowness,
+            units.narrowness_for(influence[i]),
             lost,
             flat[i],
             disjoint.unit_repeats if needs_influence else None,

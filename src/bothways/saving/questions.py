@@ -11,6 +11,7 @@ from bothways.checks.sensitivity import Priors
 from bothways.data.labels import Labels
 from bothways.display.chart import Chart
 from bothways.distributions.beta import Beta
+from bothways.frequentist.dispersion import Scatter
 from bothways.models.pooling.group_likelihoods import BinomialGroups, NormalGroups, PoissonGroups
 from bothways.questions.compare import AgainstBaseline, Grouped, TwoSides
 from bothways.questions.conjugate import checked_null
@@ -33,6 +34,7 @@ from bothways.saving.schema import (
     CODES,
     FLAG,
     FLOATS,
+    MATRIX,
     NUMBER,
     SCALAR,
     TEXT,
@@ -64,11 +66,13 @@ def _sample(
     dropped: Any,
     merged: Any,
     repeats: Any,
+    scatter: Any,
 ) -> Sample[Any]:
-    require_one_length(entries, by and by.codes, cluster and cluster.codes, merged, repeats)
+    require_one_length(entries, by and by.codes, cluster and cluster.codes, merged, repeats, scatter)
+    require(scatter is None or scatter.shape[1] == len(Scatter._fields), "its scatter has the wrong shape")
     require_kept(kept, len(entries))
     require(merged is None or ((merged > 0).all() and cluster is None), "its numbers of rows are impossible")
-    return Sample(entries, by, cluster, kept, dropped, repeats, merged=merged)
+    return Sample(entries, by, cluster, kept, dropped, repeats, merged=merged, scatter=scatter)
 
 
 def _sample_of(entries: Codec) -> Codec:
@@ -77,6 +81,7 @@ def _sample_of(entries: Codec) -> Codec:
         lambda sample: {"entries": sample.rows},
         entries=entries,
         merged=optional(CODES),
+        scatter=optional(MATRIX),
         repeats=REPEATS,
         by=optional(GROUPS),
         cluster=optional(LABELS),
@@ -211,14 +216,17 @@ QUESTION = Codec(
     ),
     lambda found, unpacker: _kinds(isinstance(found, dict) and found.get("kind")).read(found, unpacker),
 )
+# Format 1 has no such key, and its intervals were the model's.
+_ROBUST = optional(FLAG).through(bool, bool)
 KINDS: dict[str, tuple[type, Codec]] = {
     "proportion": _conjugate(
         Proportion,
         BINOMIAL,
         method=choice("wilson", "exact", "mid-p", "profile", "wald"),
         success=optional(SCALAR),
+        robust=_ROBUST,
     ),
-    "rate": _conjugate(Rate, POISSON),
+    "rate": _conjugate(Rate, POISSON, robust=_ROBUST),
     "mean": _conjugate(Mean, NORMAL),
     "shares": (
         Shares,

@@ -74,12 +74,10 @@ def _of_sample(question: Conjugate[Any] | Shares, rows: bool) -> Any:
         sample.require_unmerged()
         return question
     # Whatever followed from the totals of clustered or overdispersed rows would be too sure of itself.
-    if sample.cluster is not None or (
-        isinstance(question, OfCounts) and not np.isnan(question.overdispersion).all()
-    ):
+    if sample.cluster is not None or (isinstance(question, OfCounts) and question.refuted.any()):
         return Absent(question.name, NEEDS_ROWS)
     if isinstance(question, Conjugate):
-        return replace(question, sample=sample.summed())
+        return question.summed()
     groups, categories = np.divmod(np.arange(question.table.size), question.table.shape[1])
     by = None if sample.by is None else replace(sample.by, codes=groups)
     cells = Sample(

@@ -70,6 +70,8 @@ class Output:
     of_counts
         Whether it only counts or ranks rows. For independent rows its spread then hardly depends on
         the shape of the data, so its interval needs no expanding.
+    is_mean
+        Whether it is a mean of the rows, or a ratio of two.
     """
 
     name: str
@@ -77,6 +79,7 @@ class Output:
     best_interval: IntervalKind = "studentized"
     classical: Classical | None = None
     of_counts: bool = False
+    is_mean: bool = False
 
 
 class Statistic(ABC):

@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from bothways.arrays import Floats, Integers
 from bothways.statistics.contract import Output, Resamples, Statistic, Weights
+from bothways.statistics.limits import Limits
 from bothways.statistics.sums import Formula, Numbers, OfSums
 from bothways.statistics.units import joined_repeats
 
@@ -59,6 +60,38 @@ class OddsRatio(Contrast):
 
     def slopes(self, a: Numbers, b: Numbers) -> tuple[Numbers, Numbers]:
         return self.of(a, b) / (a * (1 - a)), -self.of(a, b) / (b * (1 - b))
+
+
+def agreeing(contrasts: Sequence[Contrast], limits: Sequence[Limits], a: float, b: float) -> list[Limits]:
+    """The intervals of several contrasts of a and b, stretched so that all include no effect or none does.
+
+    One that passes no effect takes the others past it too. They need not go as far, so their limits are the
+    least that would have the same effect, and those that are past it anyway seldom move.
+    """
+    smaller, larger = sorted((abs(a), abs(b)))
+    limits, above = [cache(each) for each in limits], a > b
+
+    def overshoot(contrast: Contrast, low: float, high: float) -> float:
+        """How far the limits reach past no effect, as a share of the larger side; negative if they do not."""
+        if not contrast.is_ratio:
+            return (-low if above else high) / larger
+        beyond = 1 - low if above == (b > 0) else 1 - 1 / high if high > 0 else -1
+        return beyond * (1 - larger if isinstance(contrast, OddsRatio) else 1)
+
+    def stretched(contrast: Contrast, own: Limits, tail: float) -> tuple[float, float]:
+        (low, high), others = own(tail), zip(contrasts, limits, strict=True)
+        share = min(max(overshoot(other, *each(tail)) for other, each in others if other is not contrast), 1)
+        if not share >= 0:
+            return low, high
+        if contrast.is_ratio:
+            must = 1 / (1 + share) if above == (b > 0) else 1 + share
+        else:
+            must = share * (-smaller if above else smaller)
+        return min(low, must), max(high, must)
+
+    if len(limits) < 2 or a == b:
+        return list(limits)
+    return [partial(stretched, *each) for each in zip(contrasts, limits, strict=True)]
 
 
 def joint(a: Statistic, b: Statistic, contrasts: Sequence[Contrast], paired: bool) -> Statistic:

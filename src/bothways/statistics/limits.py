@@ -4,6 +4,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from scipy import special
+
+from bothways.statistics.scales import Scale
+
 # From the probability left out on each side to the lower and the upper limit.
 Limits = Callable[[float], tuple[float, float]]
 # For a statistic that moves in steps, such as a percentile: from the tail probability, and whether
@@ -11,7 +15,39 @@ Limits = Callable[[float], tuple[float, float]]
 Musts = Callable[[float, bool], list[float]]
 
 _BISECTIONS = 36
+_SIMULATED_TAIL = 1e-8
 _WIDEST_TAIL = 0.4999999
+
+
+def delta_limits(scale: Scale, value: float, spread: tuple[float, float]) -> Limits:
+    """The t interval on `scale`, from a standard error and its degrees of freedom."""
+    se, degrees = spread
+    centre, error = scale.forward(value), se * scale.slope(value)
+
+    def limits(tail: float) -> tuple[float, float]:
+        margin = -special.stdtrit(degrees, tail) * error if error < math.inf else math.nan
+        return float(scale.backward(centre - margin)), float(scale.backward(centre + margin))
+
+    return limits
+
+
+def hull(first: Limits, *others: Limits) -> Limits:
+    """The `first` interval, stretched to those limits of the `others` that are defined."""
+
+    def limits(tail: float) -> tuple[float, float]:
+        # NaN loses every comparison, so `min` and `max` keep what came before it.
+        lows, highs = zip(first(tail), *(each(tail) for each in others), strict=True)
+        return min(lows), max(highs)
+
+    return limits
+
+
+def within(limits: Limits, least: float, most: float) -> Limits:
+    def cut(tail: float) -> tuple[float, float]:
+        low, high = limits(tail)
+        return max(low, least), min(high, most)
+
+    return cut
 
 
 class Concluded(NamedTuple):
@@ -65,7 +101,8 @@ def _p_value(limits: Limits, null: float, tail: float, smallest_tail: float) -> 
         return 1.0
     if not holds_null(holding):
         return 2 * holding
-    for _ in range(_BISECTIONS):
+    # A simulated p-value has few digits to find.
+    for _ in range(_BISECTIONS if smallest_tail < _SIMULATED_TAIL else _BISECTIONS // 2):
         middle = math.sqrt(holding * excluding)
         holding, excluding = (middle, excluding) if holds_null(middle) else (holding, middle)
     return holding + excluding

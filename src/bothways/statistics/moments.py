@@ -9,7 +9,8 @@ from bothways.arrays import Floats
 from bothways.statistics.contract import Classical, Output
 from bothways.statistics.precision import ROUNDING, magnitude, standardised
 from bothways.statistics.scales import FISHER, LOG, PLAIN, Scale
-from bothways.statistics.sums import Formula, Numbers, OfSums
+from bothways.statistics.sums import Formula, Numbers, OfSums, Tail
+from bothways.statistics.tails import FOR_SKEWNESS, FOR_SPREADS, UnseenRow
 
 # The columns that are multiplied in each feature, once they are standardised.
 Powers = tuple[tuple[int, ...], ...]
@@ -22,9 +23,13 @@ def _of_powers(
     powers: Powers,
     *columns: Standard,
     classical: Callable[[OfSums], Classical] | None = None,
+    unseen: UnseenRow | None = None,
 ) -> OfSums:
     featurise = partial(_of_other_rows, powers, [each[1:] for each in columns])
-    return OfSums((output,), formula, _products(powers, [each[0] for each in columns]), featurise, classical)
+    standard = partial(_of_other_rows, powers, [(0.0, 1.0)])
+    tail = None if unseen is None else Tail(columns[0][0], unseen, standard)
+    features = _products(powers, [each[0] for each in columns])
+    return OfSums((output,), formula, features, featurise, classical, tail=tail)
 
 
 def _products(powers: Powers, columns: list[Floats]) -> Floats:
@@ -39,7 +44,7 @@ def _of_other_rows(powers: Powers, standards: list[tuple[float, float]], *column
 
 
 def mean(x: Floats, name: str = "mean", scale: Scale = PLAIN) -> OfSums:
-    z, output = standardised(x), Output(name, scale, classical=Classical("Student t"))
+    z, output = standardised(x), Output(name, scale, classical=Classical("Student t"), is_mean=True)
     return _of_powers(output, partial(_mean, *z[1:]), ((0,),), z)
 
 
@@ -58,7 +63,7 @@ def sd(x: Floats) -> OfSums:
 def _dispersion(name: str, power: int, x: Floats) -> OfSums:
     z = standardised(x)
     output = Output(name, LOG, classical=Classical("delta method, log scale"))
-    return _of_powers(output, partial(_power_of_sd, power, z[2]), ((0,), (0, 0)), z)
+    return _of_powers(output, partial(_power_of_sd, power, z[2]), ((0,), (0, 0)), z, unseen=FOR_SPREADS)
 
 
 def _power_of_sd(power: int, unit: float, n: Numbers, z: Numbers, zz: Numbers) -> Numbers:
@@ -67,7 +72,7 @@ def _power_of_sd(power: int, unit: float, n: Numbers, z: Numbers, zz: Numbers) -
 
 def skewness(x: Floats) -> OfSums:
     output = Output("skewness", PLAIN, "bca", classical=Classical())
-    return _of_powers(output, _skewness, ((0,), (0, 0), (0, 0, 0)), standardised(x))
+    return _of_powers(output, _skewness, ((0,), (0, 0), (0, 0, 0)), standardised(x), unseen=FOR_SKEWNESS)
 
 
 def _skewness(_: Numbers, z: Numbers, zz: Numbers, zzz: Numbers) -> Numbers:
@@ -77,7 +82,7 @@ def _skewness(_: Numbers, z: Numbers, zz: Numbers, zzz: Numbers) -> Numbers:
 
 def ratio(top: Floats, bottom: Floats) -> OfSums:
     t, b = standardised(top), standardised(bottom)
-    output = Output("ratio", classical=Classical())
+    output = Output("ratio", classical=Classical(), is_mean=True)
     statistic = _of_powers(output, partial(_ratio, t[1:], b[1:]), ((0,), (1,)), t, b)
     statistic.denominator = mean(bottom) if bottom.min() < 0 < bottom.max() else None
     return statistic
@@ -125,7 +130,7 @@ def _slope(unit: float, _: Numbers, u: Numbers, v: Numbers, uu: Numbers, uv: Num
 def root_mean_square(x: Floats, name: str) -> OfSums:
     unit = magnitude(x)
     output = Output(name, LOG, classical=Classical("delta method, log scale"))
-    return _of_powers(output, partial(_root, unit), ((0, 0),), (x / unit, 0.0, unit))
+    return _of_powers(output, partial(_root, unit), ((0, 0),), (x / unit, 0.0, unit), unseen=FOR_SPREADS)
 
 
 def _root(unit: float, _: Numbers, square: Numbers) -> Numbers:

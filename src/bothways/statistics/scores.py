@@ -42,7 +42,9 @@ def _odds_to_share(_: Numbers, hits: Numbers, misses: Numbers) -> Numbers:
 
 
 def rmse(truth: Floats, predicted: Floats) -> OfSums:
-    return moments.root_mean_square(_distances(truth, predicted), "rmse").after(_distances)
+    return moments.root_mean_square(
+        np.copysign(_distances(truth, predicted), predicted - truth), "rmse"
+    ).after(_distances)
 
 
 def mae(truth: Floats, predicted: Floats) -> OfSums:

@@ -5,19 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bothways.arrays import Floats, Integers
 from bothways.statistics.contract import Classical, Output, Resamples, Statistic
 from bothways.statistics.precision import without_rounding
+from bothways.statistics.tails import UnseenRow
 
 # Real or complex: a formula is differentiated by giving it complex numbers.
 Numbers = Any
 Formula = Callable[..., Any]
 
 _COMPLEX_STEP = 2.0**-60
+
+
+class Tail(NamedTuple):
+    """For a statistic that rests on the extremes of some `values`: the row to expect, and its features."""
+
+    values: Floats
+    unseen: UnseenRow
+    featurise: Callable[[Floats], Floats]
 
 
 @dataclass(eq=False)
@@ -44,6 +53,7 @@ class OfSums(Statistic):
     featurise: Callable[..., Floats] | None = None
     classical: Callable[[OfSums], Classical] | None = None
     repeats: Floats | None = None
+    tail: Tail | None = None
     rows: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,7 +77,8 @@ class OfSums(Statistic):
 
     def of_some(self, rows: Integers, repeats: Floats | None) -> OfSums:
         """For resampling, from some rows that have the sums of all."""
-        return replace(self, features=self.features[:, rows], classical=None, repeats=repeats)
+        tail = self.tail and self.tail._replace(values=self.tail.values[rows])
+        return replace(self, features=self.features[:, rows], classical=None, repeats=repeats, tail=tail)
 
     def after(self, step: Callable[..., Floats]) -> OfSums:
         """The same statistic, whose one column was `step` of the user's."""

@@ -122,6 +122,13 @@ class Units:
         draws = self.draws.sum()
         return float(np.sqrt(draws / (draws - len(self.draws)) * self.rows_drawn / self.rows))
 
+    def narrowness_for(self, influence: Floats) -> float:
+        """The `narrowness` where each stratum counts as its units' `influence` does, if that is known."""
+        if len(self.draws) == 1 or len(influence) != self.count or not influence.any():
+            return self.narrowness
+        variances = np.add.reduceat(np.square(influence / magnitude(influence)), self.bounds[:-1])
+        return float(np.sqrt(np.average(self.draws / (self.draws - 1), weights=variances)))
+
     @property
     def rows_drawn(self) -> int:
         """The mean number of rows in a resample."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from bothways.distributions.beta import Beta
 from bothways.distributions.contrast import Difference, OddsRatio, Ratio
 from bothways.distributions.paired import paired_contrasts
 from bothways.errors import InputError
+from bothways.frequentist.dispersion import Dispersion, Scatter
 from bothways.frequentist.paired_proportions import paired_score
 from bothways.frequentist.score import Count
 from bothways.frequentist.two_proportions import miettinen_nurminen
@@ -46,7 +47,7 @@ _UNPAIRABLE = (
 def counts_comparison(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> CountsComparison:
     """The comparison of two proportions or of two rates, by their totals. If `paired`, their rows match."""
     if not isinstance(a.sample.rows, BinomialCounts):
-        return Rates(a, b)
+        return Rates(a, b, shared=_of_pairs(a, b) if paired else None)
     if not paired:
         return Proportions(a, b)
     if (a.sample.rows.exposure != 1).any() or (b.sample.rows.exposure != 1).any():
@@ -58,6 +59,14 @@ def counts_comparison(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> Count
     both = float(first @ second)
     only_a, only_b = float(first.sum()) - both, float(second.sum()) - both
     return PairedProportions(a, b, (both, only_a, only_b, len(first) - both - only_a - only_b))
+
+
+def _of_pairs(a: OfCounts[Any], b: OfCounts[Any]) -> Dispersion:
+    """Pairs may differ from each other at will, as long as their events divide alike between the sides."""
+    splits = BinomialCounts(a.sample.rows.events, a.sample.rows.events + b.sample.rows.events)
+    total = splits.pooled(a.sample.codes, 1)
+    found = Dispersion.of(Scatter.of_single_rows(splits).pooled(splits, a.sample.codes, total, None), total)
+    return found if a.robust and b.robust else found.ignored()
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +129,10 @@ class CountsComparison(ABC):
     def n(self) -> int:
         return self.a.n + self.b.n
 
+    @property
+    def assumptions(self) -> Sequence[str]:
+        return list(dict.fromkeys([*self.a.assumptions, *self.b.assumptions]))
+
     def obstacle(self) -> Note | None:
         """Why there is no posterior, if there is none."""
         if all(has[0] for has in map(conjugate.has_posterior, self.priors, self.totals)):
@@ -150,6 +163,8 @@ class CountsComparison(ABC):
             details=partial(self._details, sides, settings),
             n=self.n,
             notes=notes,
+            assumptions=self.assumptions,
+            promised="frequentist" in estimates and all(np.all(side.promised) for side in (self.a, self.b)),
             extras={"choice": choice},
         )
 
@@ -212,6 +227,39 @@ class CountsComparison(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Independent(CountsComparison):
+    """`shared` is the dispersion of both sides, where their rows are matched and that is the pairs'."""
+
+    shared: Dispersion | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def interval(self, a: Count, b: Count, tail: float) -> Estimates:
+        """The frequentist ones, for counts that follow the model."""
+
+    @cached_property
+    def dispersion(self) -> Dispersion:
+        return Dispersion.joined([self.shared or side.dispersion for side in (self.a, self.b)])
+
+    @property
+    def is_refuted(self) -> bool:
+        return not np.isnan(self.dispersion.refuting).all()
+
+    def frequentist(self, settings: Settings) -> Estimates:
+        if (self.dispersion.ratio == 1).all():
+            return self.interval(*self.counts, settings.tail)
+        worth = self.dispersion.effective(self.totals[0].joined(self.totals[1]))
+        a, b = zip(worth.events.tolist(), worth.exposure.tolist(), strict=True)
+        both = self.dispersion.of_sum(np.square(worth.estimate()[1] * worth.exposure.min()))
+        found = both.studentized(lambda tail: self.interval(a, b, float(tail[0])), settings.tail)
+        # The effective counts of a side with few rows are fewer than its variance alone would make them.
+        return replace(found, se=self._standard_errors(), value=np.array(self.values(self.observed())))
+
+    def _standard_errors(self) -> Floats:
+        rates, exposures = self.observed(), np.array([exposure for _, exposure in self.counts])
+        rest = 1 - rates * isinstance(self.totals[0], BinomialCounts)
+        errors = np.sqrt(self.dispersion.ratio * rates * rest) / np.sqrt(exposures)
+        relative = np.hypot(*np.array([errors, errors / rates, errors / (rates * rest)]).T)
+        return np.asarray(relative[: len(self.terms)] * [1, *self.values(rates)[1:]])
+
     def observed(self) -> Floats:
         return np.concatenate([each.estimate()[0] for each in self.totals])
 
@@ -246,8 +294,8 @@ class Proportions(Independent):
     terms = TERMS
     subject = "Two proportions"
 
-    def frequentist(self, settings: Settings) -> Estimates:
-        return miettinen_nurminen(*self.counts, settings.level)
+    def interval(self, a: Count, b: Count, tail: float) -> Estimates:
+        return miettinen_nurminen(a, b, 1 - max(2 * tail, np.finfo(float).epsneg))
 
     def smallest_cells(self) -> list[float]:
         return [min(min(successes, trials - successes) for successes, trials in self.counts)] * 3
@@ -258,8 +306,8 @@ class Rates(Independent):
     terms = TERMS[:2]
     subject = "Two rates"
 
-    def frequentist(self, settings: Settings) -> Estimates:
-        return exact_conditional(*self.counts, settings.tail)
+    def interval(self, a: Count, b: Count, tail: float) -> Estimates:
+        return exact_conditional(a, b, tail)
 
     def smallest_cells(self) -> list[float]:
         return [min(events for events, _ in self.counts)] * 2
@@ -282,6 +330,10 @@ class PairedProportions(CountsComparison):
     @property
     def n(self) -> int:
         return self.a.n
+
+    @property
+    def assumptions(self) -> Sequence[str]:
+        return ["independent pairs"]
 
     def frequentist(self, settings: Settings) -> Estimates:
         return paired_score(*self.cells, settings.level)

@@ -4,50 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from bothways.errors import InputError
-from bothways.frequentist.dispersion import clear_overdispersion
-from bothways.questions.comparisons.counts import CountsComparison
-from bothways.questions.counts import FEWEST_RESAMPLED_ROWS, OfCounts, of_rows
-from bothways.records import ROWS_FIRST, Details, Findings, Note
+from bothways.questions.comparisons.counts import Independent
+from bothways.questions.counts import FEWEST_RESAMPLED_ROWS, WITHOUT_BOOTSTRAP, of_rows
+from bothways.records import CLASSICAL_FIRST, ROWS_FIRST, Details, Findings, Note
 from bothways.results.repetition import Repetition, Scenario
 from bothways.settings import Settings
 
 if TYPE_CHECKING:
     from bothways.questions.comparisons.samples import Samples
 
-_OVERDISPERSED = Note(
-    "overdispersion",
-    "The rows vary more than chance allows, so intervals and p-values from their totals are too sure. "
-    f"The bootstrap and P(a > b) resample the rows instead, if each side has {FEWEST_RESAMPLED_ROWS} or "
-    "more. For all approaches, make both results with cluster= and a label for each row.",
+_VARIED = "The rows vary more than chance allows, so the posteriors from their totals are too sure"
+_REST = (
+    f"The bootstrap and P(a > b) resample the rows, if each side has {FEWEST_RESAMPLED_ROWS} or more. "
+    "For all approaches, make both results with cluster= and a label for each row."
 )
-
-
-def refutes_totals(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> bool:
-    if not paired:
-        return not np.isnan([side.independent.overdispersion for side in (a, b)]).all()
-    # Pairs may differ from each other at will, as long as their events divide alike between the sides.
-    first, both = a.sample.rows.events, a.sample.rows.events + b.sample.rows.events
-    return not np.isnan(clear_overdispersion(first, both, a.sample.codes, 1, binomial=True)[0])
+_ALLOWED_FOR = Note(
+    "overdispersion", f"{_VARIED}. The frequentist intervals allow for that. {_REST}", approach="bayesian"
+)
+_TOO_NARROW = Note("overdispersion", f"{_VARIED}, as are the frequentist intervals. {_REST}")
 
 
 @dataclass(frozen=True, eq=False)
 class Overdispersed:
-    """The comparison of the `totals`, with the bootstrap and the choice of the `rows` if there are any."""
+    """The comparison of the `totals`. `by_rows` says whether both sides have rows enough to resample.
 
-    totals: CountsComparison
-    rows: Samples | None
+    The rows then serve `coverage` and, if they clearly refute the model, the bootstrap and the choice.
+    """
+
+    totals: Independent
+    by_rows: bool
+
+    @cached_property
+    def rows(self) -> Samples:
+        from bothways.questions.comparisons.samples import samples_comparison  # loads Numba
+
+        return samples_comparison(self.totals.a.as_bootstrap(), self.totals.b.as_bootstrap(), False, False)
 
     def analyse(self, settings: Settings) -> Findings:
-        found = self.totals.analyse(settings)
-        found = replace(found, notes=[_OVERDISPERSED, *found.notes], preference=(), extras={"choice": None})
+        found, unmet = self.totals.analyse(settings), self.totals.dispersion.is_unmet.any()
+        if not self.totals.is_refuted:
+            return found
+        notes = [_TOO_NARROW if unmet else _ALLOWED_FOR, *found.notes]
+        found = replace(found, notes=notes, preference=WITHOUT_BOOTSTRAP, extras={"choice": None})
         resampling = tuple(each for each in settings.approaches if each != "frequentist")
-        if self.rows is None or not resampling:
+        if not self.by_rows or not resampling:
             return found
         rows = self.rows.analyse(replace(settings, approaches=resampling))
         if "bootstrap" not in resampling:
@@ -60,12 +64,14 @@ class Overdispersed:
                 *(note for note in found.notes if note.approach != "bootstrap"),
                 *(note for note in rows.notes if note.approach == "bootstrap"),
             ],
-            preference=ROWS_FIRST,
+            preference=ROWS_FIRST if unmet else CLASSICAL_FIRST,
             extras=rows.extras,
         )
 
     def repetition(self, scenario: Scenario) -> Repetition:
-        if self.rows is None:
+        if not self.totals.is_refuted and scenario.truth is not None and not scenario.populations:
+            return self.totals.repetition(scenario)
+        if not self.by_rows:
             raise InputError(
                 "These rows refute the model of their totals, so it cannot say how often an interval holds. "
                 "Make both results with cluster= and a label for each row."
@@ -77,7 +83,7 @@ class Overdispersed:
         from bothways.questions.repeat.rows import as_conjugate  # loads Numba
 
         a, b = as_conjugate(self.totals.a, drawn.a), as_conjugate(self.totals.b, drawn.b)
-        return Overdispersed(replace(self.totals, a=a, b=b), drawn)
+        return replace(self, totals=replace(self.totals, a=a, b=b))
 
 
 def _details(totals: Callable[[int], Details], rows: Callable[[int], Details], index: int) -> Details:

@@ -19,10 +19,12 @@ from bothways.questions.bootstrap import Bootstrap
 from bothways.questions.comparisons.pairing import PAIRING, shared_rows
 from bothways.questions.dependence import Dependence
 from bothways.questions.estimand import NO_BOUND, SINGLE_UNIT, Estimand, Term, gathered, guarded, preference
+from bothways.questions.heavy_tails import of_sides
 from bothways.questions.repeat.rows import two_samples
-from bothways.records import Approach, Estimates, Findings, Note
+from bothways.records import INDEPENDENT_ROWS, Approach, Estimates, Findings, Note
 from bothways.resampling.contrasts import contrasted_posterior, contrasted_replicates, on_best_scale
 from bothways.resampling.estimates import Judge, Judged
+from bothways.resampling.guards import contrasted_guard, sharing_a_shape, with_guard
 from bothways.resampling.large import shortcut_name, to_resample
 from bothways.resampling.replicates import Interval, Posterior, Replicates, posteriors, replicate
 from bothways.results.repetition import Scenario, Simulation
@@ -36,6 +38,11 @@ from bothways.statistics.units import Units
 Drawn = TypeVar("Drawn", Replicates, Posterior)
 
 _UNDEFINED = Note("undefined", "There is no value here: one side has none, or the denominator is zero.")
+_NO_FIELLER = replace(
+    NO_BOUND,
+    message="The t interval of the denominator reaches zero, so it sets no bound on the ratio.",
+    approach="frequentist",
+)
 
 
 def samples_comparison(a: Bootstrap, b: Bootstrap, paired: bool, same_table: bool) -> Samples:
@@ -113,8 +120,17 @@ class _Analysis:
         if samples.a.recipe.is_built_in and names == others == [PROPORTION.name]:
             self.contrasts.append(contrasts.OddsRatio())
         order, several = preference(self.outputs[0], self.kind), len(names) > 1
+        sides = [self.a, self.b]
+        assumed = list(dict.fromkeys(each for side in sides for each in side.assumptions))
+        if samples.paired:
+            assumed = [each.replace(INDEPENDENT_ROWS, "independent pairs") for each in assumed]
+        studied = all(side.is_studied(self.kind) for side in sides)
         self.places = [
-            (Term(f"{name}: " * several + contrast.name, order), contrast, output)
+            (
+                Term(f"{name}: " * several + contrast.name, order, assumptions=assumed, studied=studied),
+                contrast,
+                output,
+            )
             for output, name in enumerate(names)
             for contrast in self.contrasts
         ]
@@ -132,6 +148,9 @@ class _Analysis:
             steps = {"frequentist": self._classical, "bootstrap": self._bootstrap, "bayesian": self._bayesian}
             for approach in approaches:
                 steps[approach]()
+            heavy = self._heavy_tails()
+            for term, _, _ in self.places:
+                term.notes += heavy
         for term, contrast, output in self.places:
             value = contrast.of(self.values[0][output], self.values[1][output])
             if not np.isfinite(value):
@@ -162,6 +181,15 @@ class _Analysis:
     def _shortcut(self) -> str:
         return shortcut_name(*(units for _, units in self._resampled))
 
+    def _heavy_tails(self) -> list[Note]:
+        """In pairs, a large value on both sides leaves the difference alone."""
+        if self.samples.paired and self.joint and all(output.is_mean for output in self.outputs):
+            found = {"the differences": self.joint.heavy_tail()}
+        else:
+            found = {"a": self.a.heavy_tail(), "b": self.b.heavy_tail()}
+        said = {name: note for name, note in found.items() if note}
+        return [of_sides(said)] if said else []
+
     def _classical(self) -> None:
         tail, scores = self.settings.tail, self._score_intervals()
         both = self._linearised()
@@ -170,7 +198,10 @@ class _Analysis:
             if scores is not None:
                 term.add_classical(scores.take(np.array([index])), musts, tail)
             elif contrast.is_ratio and both.might_divide_by_zero(tail):
-                term.withhold(["frequentist"], contrast.of(both.a.value, both.b.value), NO_BOUND)
+                # Fieller's limits fail at one large value in b, though values of one sign cannot average 0.
+                one_sign = self.outputs[1].is_mean and np.ptp(np.sign(self.samples.b.columns[0])) < 2
+                note = _NO_FIELLER if one_sign and self.b.statistic.denominator is None else NO_BOUND
+                term.withhold(["frequentist"], contrast.of(both.a.value, both.b.value), note)
             else:
                 term.add_classical(both.estimate(contrast, tail, musts), musts, tail)
 
@@ -210,14 +241,50 @@ class _Analysis:
     def _bootstrap(self) -> None:
         interval = Interval(self.kind) if self.kind else Interval.best_for(self.outputs, self.are_plain_rows)
         drawn = self._drawn(partial(replicate, interval=interval), contrasted_replicates)
-        for (term, contrast, _), (each, a, b) in zip(self.places, drawn, strict=True):
-            judge = Judge(self.settings, contrast.no_effect, self._musts(contrast))
-            judged = judge.bootstrap(on_best_scale(contrast, each), interval)
-            if contrast.is_ratio and np.mean(b.drawn * np.sign(b.value) < 0) > self.settings.tail:
+        contrasted = [contrast for _, contrast, _ in self.places]
+        own = [
+            on_best_scale(contrast, each) for contrast, (each, _, _) in zip(contrasted, drawn, strict=True)
+        ]
+        own = own if self.kind else self._guarded(own, *drawn[0][1:])
+        judges = [Judge(self.settings, contrast.no_effect, self._musts(contrast)) for contrast in contrasted]
+        unbounded = [
+            contrast.is_ratio and np.mean(b.drawn * np.sign(b.value) < 0) > self.settings.tail
+            for contrast, (_, _, b) in zip(contrasted, drawn, strict=True)
+        ]
+        proposals = [judge.proposal(each, interval) for judge, each in zip(judges, own, strict=True)]
+        for output in range(0 if self.kind else len(self.values[0])):
+            found = {
+                index: proposal
+                for index, proposal in enumerate(proposals)
+                if proposal and self.places[index][2] == output and not unbounded[index]
+            }
+            agreed = contrasts.agreeing(
+                [contrasted[index] for index in found],
+                [each.limits for each in found.values()],
+                *(side[output] for side in self.values),
+            )
+            for (index, proposal), limits in zip(found.items(), agreed, strict=True):
+                proposals[index] = replace(proposal, limits=limits)
+        for index, ((term, _, _), (_, a, b)) in enumerate(zip(self.places, drawn, strict=True)):
+            judged = judges[index].judged(own[index], interval, proposals[index])
+            if unbounded[index]:
                 judged = replace(judged, estimate=judged.estimate.withheld(), notes=[NO_BOUND])
             term.add_resampled(
                 "bootstrap", self._unless_degenerate("bootstrap", judged, a, b), self._shortcut
             )
+
+    def _guarded(self, own: list[Replicates], a: Replicates, b: Replicates) -> list[Replicates]:
+        """Each contrast with its guard. Only built-in statistics have one, and they have a single output."""
+        if self.joint is not None:
+            return [with_guard(each, *self._resampled[0]) for each in own]
+        a, b = (with_guard(side, *rows) for side, rows in zip((a, b), self._resampled, strict=True))
+        simple = all(len(units.draws) == 1 and units.disjoint is units for _, units in self._resampled)
+        if simple and all(output.is_mean for output in self.outputs):
+            a, b = sharing_a_shape(a, b, self.settings.substream(4))
+        return [
+            replace(each, guard=contrasted_guard(contrast, each, a, b))
+            for (_, contrast, _), each in zip(self.places, own, strict=True)
+        ]
 
     def _bayesian(self) -> None:
         drawn = self._drawn(posteriors, contrasted_posterior)

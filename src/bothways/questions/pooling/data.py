@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,12 @@ from scipy import special
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.data.rows import select
 from bothways.errors import InputError, quoted
+from bothways.frequentist.dispersion import ROBUST, Dispersion
 from bothways.models.pooling.group_likelihoods import BinomialGroups, Groups, NormalGroups, PoissonGroups
 from bothways.models.pooling.population import Evidence
-from bothways.models.sufficient import BinomialCounts, Counts, Moments
+from bothways.models.sufficient import BinomialCounts, Moments
 from bothways.questions.conjugate import Conjugate
+from bothways.questions.counts import OfCounts
 from bothways.questions.mean import LARGEST_VALUE
 from bothways.records import Note
 from bothways.results.absent import Absent
@@ -26,6 +28,8 @@ from bothways.roots import find_root
 MOST_GROUPS = 200_000
 # An error that is a smaller share of its estimate is lost in rounding.
 FINEST_ERROR = 1e-12
+# Below this, a dispersion costs a 95% interval about a point, and the exact likelihood is worth keeping.
+LEAST_SHARED_RATIO = 1.1
 INHERITED_NOTES = frozenset({"rows-dropped", "overdispersion"})
 
 
@@ -84,12 +88,14 @@ def of_result(result: Result) -> Pooled:
         )
     _require_nested_clusters(question)
     title, totals = f"Pooled {result.findings.title.lower()}", question.independent.sample.totals
-    notes = [note for note in result.notes if note.code in INHERITED_NOTES]
+    notes = [note for note in result.notes if note.code in INHERITED_NOTES and note.approach is None]
     raw = totals.estimate()[0]
-    if isinstance(totals, Counts):
-        distinct, places = totals.distinct()
+    if isinstance(question, OfCounts):
+        dispersion = _shared_dispersion(question)
+        distinct, places = dispersion.effective(totals).distinct()
         family = BinomialGroups if isinstance(totals, BinomialCounts) else PoissonGroups
-        groups, exact = family(distinct.events, distinct.exposure), question.sample.cluster is None
+        groups, widened = family(distinct.events, distinct.exposure), (dispersion.ratio > 1).any()
+        exact, title = question.sample.cluster is None and not widened, title + ROBUST * bool(widened)
         return Pooled(title, question.terms, groups, places, raw, result.n, notes, exact)
     errors, degrees = _moderated_errors(totals)
     means, widening = NormalGroups(raw, errors), special.stdtrit(degrees, 0.975) / special.ndtri(0.975)
@@ -120,6 +126,20 @@ def of_estimates(estimates: object, standard_errors: object, by: object, data: o
         labels, places = list(named.names), np.argsort(named.codes)
     title, groups = f"Pooled estimates: {len(rows):,} groups", NormalGroups(values, errors)
     return Pooled(title, labels, groups, places, values[places], len(rows), rows.notes)
+
+
+def _shared_dispersion(question: OfCounts[Any]) -> Dispersion:
+    """The groups learn their rows' variance together, but one whose rows refute the model keeps its own."""
+    own = question.dispersion
+    if not question.can_vary or not question.robust:
+        return own
+    ratio = question.scatter.common_ratio(question.sample.totals, ~question.refuted)
+    shared = np.where(question.scatter.rows > 1, ratio if ratio > LEAST_SHARED_RATIO else 1, 1)
+    return replace(
+        own,
+        ratio=np.where(question.refuted, own.ratio, shared),
+        degrees_of_freedom=np.where(question.refuted, own.degrees_of_freedom, np.inf),
+    )
 
 
 def _require_nested_clusters(question: Conjugate[Any]) -> None:

@@ -1,0 +1,56 @@
+"""The note on a mean whose variance comes mostly from a few rows."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bothways.arrays import Floats, Integers
+from bothways.records import Note, notes_with_figures
+from bothways.statistics.precision import magnitude, weighted_sum
+from bothways.statistics.tails import dominant_rows
+
+CODE = "heavy-tail"
+_MEANING = (
+    "Another sample might have larger ones or none, so no interval is sure to keep its level. "
+    "Check them; a median or a trimmed mean depends less on them."
+)
+
+
+def heavy_tail_notes(
+    shares: Floats,
+    codes: Integers | None,
+    sizes: Floats,
+    repeats: Floats | None,
+    terms: Sequence[str],
+    unit: str = "row",
+) -> list[Note]:
+    """The arguments are those of `dominant_rows`, then each group's term and what its rows are called."""
+    counts, totals = dominant_rows(shares, codes, sizes, repeats)
+
+    def own(index: int) -> str:
+        count, share = counts[index], min(totals[index], 0.99)
+        rows = (
+            f"1 {unit} of {sizes[index]:,.0f} makes"
+            if count == 1
+            else f"{count:.0f} {unit}s of {sizes[index]:,.0f} make"
+        )
+        return f"{rows} up {'over ' * bool(share < totals[index])}{share:.0%} of the variance. {_MEANING}"
+
+    return notes_with_figures(
+        counts > 0, terms, CODE, f"A few {unit}s make up most of the variance. {_MEANING}", own
+    )
+
+
+def heavy_tail_note(values: Floats, repeats: Floats | None, unit: str) -> Note | None:
+    """Of one sample's `values`."""
+    weights, scaled = np.ones(len(values)) if repeats is None else repeats, values / magnitude(values)
+    size = np.rint(weights.sum(keepdims=True))
+    squares = np.square(scaled - weighted_sum(weights, scaled) / size)
+    notes = heavy_tail_notes(squares / weighted_sum(weights, squares), None, size, repeats, [""], unit)
+    return Note(CODE, notes[0].message) if notes else None
+
+
+def of_sides(notes: Mapping[str, Note]) -> Note:
+    """One note for a comparison, from those on its sides, by name."""
+    figures = (f"In {name}, {note.message.removesuffix(_MEANING)}" for name, note in notes.items())
+    return Note(CODE, "".join(figures) + _MEANING)
