@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -30,6 +31,10 @@ class Options(TypedDict, total=False):
 
     Attributes
     ----------
+    where
+        A condition such as ``"age >= 18 and arm == 'b'"``. Only the rows of `data` that meet it count.
+    totals
+        "keep" says that no row of `data` sums up the others, however it looks.
     level
         The level of every interval; 0.95 by default.
     approaches
@@ -47,6 +52,8 @@ class Options(TypedDict, total=False):
         Whether long work shows a bar; by default on a terminal and in a notebook.
     """
 
+    where: str | None
+    totals: str | None
     level: float | None
     approaches: str | Iterable[str] | None
     resamples: int | None
@@ -156,7 +163,14 @@ def _executor(value: object) -> object:
     return value
 
 
+def _needs_table(option: str, _: object) -> None:
+    """A call that has a table has already applied the option to it."""
+    raise InputError(f"{option} is about the rows of a table. Give it to a question that has data=.")
+
+
 _CHECKS: dict[str, Any] = {
+    "where": partial(_needs_table, "where"),
+    "totals": partial(_needs_table, "totals"),
     "level": _level,
     "approaches": _approaches,
     "resamples": lambda value: whole_number("resamples", value, FEWEST_RESAMPLES, MOST_RESAMPLES),

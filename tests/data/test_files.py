@@ -42,7 +42,7 @@ def spelled(column):
 
 def content_of(data):
     rows = select(data, site="site", healed="healed", mass="mass")
-    assert not rows.notes
+    assert not rows.dropped.rows
     return spelled(rows["site"]), rows["healed"].outcomes().tolist(), rows["mass"].numbers().tolist()
 
 
@@ -57,7 +57,6 @@ FORMS = {
     "CR": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "Windows": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(SEMICOLONS.encode("utf-16")),
     "pipes": CLEAN.replace(",", "|"),
@@ -103,8 +102,11 @@ def test_every_form_gives_the_clean_content(form, saved):
         ("x\n1.234\n2.345\n", [1.234, 2.345]),
         ('x,y\n"1,234",0.5\n7,1\n', [1234, 7]),
         ("x;y\n1,234;0,5\n7;1\n", [1.234, 7]),
-        ("x;y\n1.234;0,5\n7;1\n", [1234, 7]),
-        ("x;y\n1.234;0.5\n7;1\n", [1.234, 7]),
+        ("x;y\n1,234;a\n2,500;b\n", [1.234, 2.5]),
+        ("x;y\n1.500;a\n7;b\n", [1500, 7]),
+        ('x,y\n"1,234",a\n7,b\n', [1234, 7]),
+        ("x,coupon\n$950.00,\n$12.00,SAVE\n$14.00,\n", [950, 12, 14]),
+        ("x,coupon\n−5,\n12,SAVE\n14,\n", [-5, 12, 14]),
         ('x\n"$1,200.50"\n-$3\n', [1200.5, -3]),
         ("x,y\nNA,1\n2,2\n.,3\nnan,4\n", [2]),
         ("x,X\n1,2\n", [1]),
@@ -163,8 +165,14 @@ def test_numbers_as_people_write_them(text, expected, saved):
         (FRAME.to_parquet()[:-20], "cannot be read"),
         (b"PK\x03\x04 and no more", "workbook"),
         ('{"x": 1}\n\n{"x": "one"}\n', 'row 3: "one"'),
-        ('{"x": 1}\n{"x": 2\n', "cannot be read"),
-        ('# exported\n{"x": 1}\n', "Malformed JSON"),
+        ("x;y\n1.234;0,5\n7;1\n", '"1.234" is ambiguous'),
+        ("x;y\n1.234;0.5\n7;1\n", '"1.234" is ambiguous'),
+        ("x;y\n1,234;a\n950;b\n", '"1,234" is ambiguous'),
+        ("time;x\n8.30;1,234\n9.15;2,500\n", '"1,234" is ambiguous'),
+        ("wells\tx\n1,2\t1.234\n3,4\t1.456\n", '"1.234" is ambiguous'),
+        ("x,coupon\nCHF 950,\n12,SAVE\n14,\n", '"CHF 950"'),
+        ("x\n1\n".encode("utf-16-le"), "encoding="),
+        ("g,x\nü,1\n".encode() + b"a,2\n" * 20_000 + b"\xfc,3\n", "encoding="),
         ('{"x": 1}\n[2]\n', "row 2.*not an object"),
         ('{"x": 1, "x": 2}\n', "same name"),
     ],
@@ -306,11 +314,18 @@ def test_a_forked_child_reads_and_exits(saved):
     subprocess.run([sys.executable, "-c", program, saved(CLEAN)], check=True, timeout=60)
 
 
-def test_garbled_labels_are_refused_but_the_numbers_beside_them_are_read(saved):
-    path = saved("g,x\nМосква,1\nКазань,2\n".encode("cp1251"))
-    assert numbers_of(path) == [1, 2]
-    with pytest.raises(InputError, match=r"row 2.*garbled.*encoding="):
-        select(path, by="g")
+def test_a_code_page_is_named_if_the_labels_depend_on_it(saved):
+    path = saved("g,h,x\nМосква,a,1\nКазань,b,2\n".encode("cp1251"))
+    [note] = select(path, x="x", by="g").notes
+    assert (note.code, "Windows-1252" in note.message) == ("encoding", True)
+    assert not select(path, x="x", by="h").notes
+    assert not select(File(path, encoding="cp1251"), by="g").notes
+
+
+def test_broken_json_is_named(saved):
+    for text in ('{"x": 1}\n{"x": 2\n', '# exported\n{"x": 1}\n'):
+        with pytest.raises(InputError, match="Malformed JSON"):
+            numbers_of(saved(text, "trial.jsonl"))
 
 
 def test_a_header_repeated_in_another_case_is_no_label(saved):

@@ -51,12 +51,12 @@ def test_joining_equals_reading_all_at_once(first, second, spell):
 
 def test_labels_that_look_the_same_are_one_group():
     assert labels(["São Paulo", " Sa\u0303o\u00a0Paulo "]).names == ["São Paulo"]
-    assert labels(["yes", "no", "YES"]).names == ["no", "yes"]
 
 
-def test_labels_that_differ_in_case_are_refused_unless_declared():
-    with pytest.raises(InputError, match='position 2: "north" differs from "North"'):
-        labels(["North", "South", "north"])
-    with pytest.raises(InputError, match='"north" differs from "North"'):
-        labels(["North"]).joined(labels(["north"]))
-    assert labels(pd.Categorical(["aa", "Aa"], ordered=True)).names == ["Aa", "aa"]
+def test_labels_in_memory_that_differ_in_case_are_different():
+    genotypes = ["aa", "Aa", "AA", "Aa"]
+    for kind in (list, np.array, pd.Series, pd.Categorical):
+        assert labels(kind(genotypes)).names == ["AA", "Aa", "aa"]
+    assert labels(["North"]).joined(labels(["north"])).names == ["North", "north"]
+    carriers = select(None, x=["Aa", "aa", "aa"])["x"].outcomes("aa")
+    assert carriers.tolist() == [False, True, True]

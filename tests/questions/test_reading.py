@@ -13,7 +13,7 @@ from pytest import approx
 import bothways as bw
 from bothways.data import large, partitions, queries
 from bothways.data.files import Files
-from bothways.data.tables import MemoryTable
+from bothways.data.memory import MemoryTable
 
 ROWS = 12_000
 RESAMPLES = 1999
@@ -194,8 +194,8 @@ def test_other_regressions_load_their_columns(tables, reduced, formula):
 FAULTS = {
     "predictor": ("hours", np.inf, REGRESSIONS["least squares"]),
     "outcome": ("bought", "maybe", QUESTIONS["proportion"]),
-    "lookalike": ("region", "eu", QUESTIONS["proportion"]),
-    "lookalike among measurements": ("region", "eu", QUESTIONS["mean"]),
+    "label": ("region", "#REF!", QUESTIONS["proportion"]),
+    "label among measurements": ("region", "#REF!", QUESTIONS["mean"]),
     "infinite": ("spend", np.inf, QUESTIONS["mean of clusters"]),
     "negative": ("hours", -1.5, MORE["rate"]),
 }

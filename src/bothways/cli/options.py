@@ -1,14 +1,18 @@
 """The options that commands share."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from itertools import chain
+from typing import Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token
 
 import bothways as bw
 from bothways.cli import words
-from bothways.errors import InputError
+from bothways.data.subset import Subset
+from bothways.errors import InputError, quoted
 from bothways.executors import connect
 from bothways.settings import Options
 
@@ -23,14 +27,30 @@ Success = Annotated[
 Cluster = Annotated[
     str | None, Parameter(help="A column whose equal labels mark rows that are not independent.")
 ]
-By = Annotated[str | None, Parameter(help="A column of labels: one answer for each group.")]
+
+
+def _joined(_: type, tokens: Sequence[Token]) -> str:
+    """The library takes several names with commas between."""
+    return ",".join(token.value for token in tokens)
+
+
+By = Annotated[
+    str | None,
+    Parameter(
+        help="A column of labels: one answer for each group. Repeat it for the groups of several columns.",
+        converter=_joined,
+        allow_repeating=True,
+    ),
+]
 
 
 @Parameter(name="*", group=_DATA)
 @dataclass(frozen=True, kw_only=True)
 class Source:
     data: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    """A CSV, Parquet, xlsx or JSON Lines file, a glob, or - for standard input."""
+    """A file (CSV, JSON, Parquet, Feather, xlsx, ods, Stata, SPSS, SAS), a glob, or - for standard input."""
+    where: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """Only the rows that meet a condition, such as "age >= 18 and arm == 'b'"."""
     decimal: Literal[".", ","] | None = None
     """The file's decimal mark, where 1,234 could be read both ways."""
     encoding: str | None = None
@@ -43,27 +63,44 @@ class Source:
     """Whether 12% is read as 12 or as 0.12."""
     case: Literal["merge", "keep"] | None = None
     """Whether labels that differ only in letter case are one group."""
+    skip: tuple[str, ...] | None = None
+    """Rows to leave out, numbered as in a spreadsheet, such as 2,3 or 40-45."""
+    header: int | None = None
+    """The number of the row of names."""
+    separator: str | None = None
+    """The character between cells, or tab."""
+    totals: Literal["refuse", "keep"] | None = None
+    """With keep, no row is taken for a total."""
+
+    def __post_init__(self) -> None:
+        if self.where is not None and self.data is None:
+            raise InputError("--where chooses among the rows of a file. Name it with --data.")
 
     @property
-    def file(self) -> "bw.File | None":
+    def file(self) -> "bw.File | Subset | None":
         if self.data is None:
             return None
-        return bw.File(
-            self.data,
-            decimal=self.decimal,
-            encoding=self.encoding,
-            sheet=self.sheet,
-            missing=self.missing,
-            percent=self.percent,
-            case=self.case,
-        )
+        options = {name: value for name, value in vars(self).items() if name not in ("data", "where", "skip")}
+        file = bw.File(self.data, skip=None if self.skip is None else _row_numbers(self.skip), **options)
+        return file if self.where is None else Subset(file, self.where)
 
     def protect(self) -> None:
         """Keep outputs off the files that will be read."""
         if self.data is not None:
-            from bothways.data.files import named_files
+            from bothways.data.paths import named_files
 
             named_files(self.data)
+
+
+def _row_numbers(given: Sequence[str]) -> Any:
+    spans = []
+    for word in filter(None, map(str.strip, ",".join(given).split(","))):
+        if not (span := re.fullmatch(r"(\d{1,12})(?:-(\d{1,12}))?", word)) or int(span[2] or span[1]) < int(
+            span[1]
+        ):
+            raise InputError(f"--skip: {quoted(word)} is not a row's number, nor a range such as 40-45.")
+        spans.append(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return chain.from_iterable(spans)
 
 
 PoolPart = Literal["groups", "ranks"] | None
@@ -80,8 +117,7 @@ def part_of(pooled: "bw.Result", part: PoolPart) -> "bw.Result":
 @Parameter(name="*", group=_GROUPS)
 @dataclass(frozen=True, kw_only=True)
 class Groups:
-    by: str | None = None
-    """A column of labels: one answer for each group."""
+    by: By = None
     baseline: str | None = None
     """After --by: compare each group with the one that has this label."""
     pool: Annotated[bool, Parameter(show_default=False)] = False

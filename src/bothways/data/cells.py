@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,14 +11,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bothways.arrays import Booleans, Integers
-from bothways.data.numerals import Notation, NumeralError, is_numeral, parse_numerals
+from bothways.data.numerals import Notation, NumeralError, is_numeral, parse_numerals, plain_number
 
 TRUTHS = {"1": True, "0": False, "true": True, "false": False, "yes": True, "no": False}
 
 # What R, SAS, SQL, pandas and spreadsheets write for a missing value. "None" and "-" are not
 # among them: people also write those for a dose of zero.
 MARKERS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "."})
-_CODE = re.compile("[A-Z]{2,5}")
+_SHEET_ERRORS = frozenset({"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
+# Beside these, "NA" is North America. Beside other pairs of capitals it may be Namibia.
+_REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM", "MEA", "ROW", "OC", "OCE", "EUW", "ASIA"})
+_TWO_CAPITALS = re.compile("[A-Z]{2}")
+_SHEET_ERROR = (
+    "is a spreadsheet's error, not a label. Correct it, or list it as missing with "
+    "bw.File(path, missing=[...]) (--missing on the command line)."
+)
+_CODE_OR_GAP = (
+    "may be a code like the others, or a missing value. Say which: bw.File(path, missing=[]) for a code, "
+    'or missing=["NA"] (--missing "" or --missing NA on the command line).'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,11 @@ class Text:
         As in `File`.
     categorical
         Whether the source's own type says that these are labels, even if they look like numbers.
+        Its unused `texts` are then levels that no row has.
+    numbered
+        The number behind each text, where a statistics package has labelled its values.
+    unclear
+        Texts that must not become groups unasked, each with the reason.
     """
 
     codes: Integers
@@ -44,6 +60,8 @@ class Text:
     ordered: bool = False
     case: str | None = None
     categorical: bool = False
+    numbered: Mapping[str, float] | None = None
+    unclear: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -67,33 +85,50 @@ class Text:
         texts = np.array(self.texts, dtype=object)[used].tolist()
         return replace(self, codes=(np.cumsum(used) - 1)[self.codes], texts=texts)
 
-    def cleaned(self, missing: Collection[str] | None = None, *, typed: bool = False) -> Text:
+    def cleaned(self, missing: Collection[str] | None = None, *, own_gaps: Collection[str] = ()) -> Text:
         """Strip the texts, and take empty ones and those in `missing` for missing.
 
-        By default that is "NA" and the like. In a `typed` source, which has a missing value of its own,
-        they count only among numbers or outcomes.
+        By default that is "NA" and the like. A source that has a missing value of its own has no need
+        for some of them, its `own_gaps`, which then count only among numbers or outcomes.
         """
-        texts = list(map(str.strip, self.texts))
-        markers = _markers_among(texts, typed) if missing is None else set(missing).intersection(texts)
+        texts = [text.strip().rstrip("\0") for text in self.texts]
+        markers, unclear = (
+            _markers_among(texts, own_gaps) if missing is None else (listed_among(texts, missing), {})
+        )
+        if missing is None or any(missing):
+            unclear |= dict.fromkeys(_SHEET_ERRORS.intersection(texts), _SHEET_ERROR)
         if not markers and all(texts):
-            return replace(self, texts=texts)
+            return replace(self, texts=texts, unclear=unclear)
         absent = np.fromiter(map({"", *markers}.__contains__, texts), dtype=bool, count=len(texts))
-        recoded = np.append(np.where(absent, -1, np.arange(len(texts))), -1)
-        return replace(self, codes=recoded[self.codes], texts=texts, markers=sorted(markers))
+        codes = np.append(np.where(absent, -1, np.arange(len(texts))), -1)[self.codes]
+        return replace(self, codes=codes, texts=texts, markers=sorted(markers), unclear=unclear)
 
 
-def _markers_among(texts: Sequence[str], typed: bool) -> set[str]:
+def listed_among(texts: Collection[str], listed: Collection[str]) -> set[str]:
+    """The `texts` that are `listed`, or are a listed number in another spelling.
+
+    >>> sorted(listed_among(["-99.00", "-99,0", "-9.9", "?"], ["-99", "?"]))
+    ['-99,0', '-99.00', '?']
+    """
+    found = set(listed).intersection(texts) - {""}
+    if numbers := set(map(plain_number, listed)) - {None}:
+        found.update(text for text in texts if plain_number(text) in numbers)
+    return found
+
+
+def _markers_among(texts: Sequence[str], own_gaps: Collection[str]) -> tuple[set[str], dict[str, str]]:
+    """The texts that stand for a missing value, and those that may or may not."""
     markers = {text for text in texts if text.lower() in MARKERS}
-    if not markers:
-        return markers
-    others = [text for text in texts[:1000] if text and text not in markers]
+    others = [text for text in texts[:1000] if text and text not in markers] if markers else []
     if all(text.lower() in TRUTHS for text in others) or 2 * sum(map(is_numeral, others)) >= len(others):
-        return markers
-    if typed:
-        return set()
-    # Beside "EU" and "APAC", "NA" is North America; "Na" is sodium and "Nan" a name anywhere.
-    among_codes = 2 * sum(bool(_CODE.fullmatch(text)) for text in others) > len(others)
-    return markers - {"Na", "Nan"} - ({"NA"} if among_codes else set())
+        return markers, {}
+    # "Na" is sodium, and "Nan" a name.
+    markers = {text for text in markers if text.lower() not in own_gaps} - {"Na", "Nan"}
+    if "NA" in markers and not _REGIONS.isdisjoint(others):
+        return markers - {"NA"}, {}
+    if "NA" in markers and all(map(_TWO_CAPITALS.fullmatch, others)):
+        return markers - {"NA"}, {"NA": _CODE_OR_GAP}
+    return markers, {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,13 +171,25 @@ def as_text(cells: Cells) -> Text:
     return Text(np.where(cells.missing, -1, codes), [str(number).removesuffix(".0") for number in distinct])
 
 
+def as_categories(cells: Cells, levels: Sequence[str] = (), ordered: bool = False) -> Text:
+    """The cells of a column whose type declares categories: its `levels` first, then any others."""
+    text = as_text(cells)
+    texts = list(dict.fromkeys([*map(str.strip, levels), *text.texts]))
+    code_of = {each: code for code, each in enumerate(texts)}
+    codes = np.array([*map(code_of.__getitem__, text.texts), -1])[text.codes]
+    # An order that pandas made up by sorting text would put "10" before "2".
+    ordered = ordered or list(levels) != sorted(levels)
+    return replace(text, codes=codes, texts=texts, ordered=ordered, categorical=True)
+
+
 def stacked(parts: Sequence[Cells]) -> Cells:
     """One column from the same column of several tables."""
     first, texts = parts[0], [part for part in parts if isinstance(part, Text)]
     if isinstance(first, Text) and sum(_same_texts(first, part) for part in texts) == len(parts):
         return replace(first, codes=np.concatenate([part.codes for part in texts]))
     if any(isinstance(part, Text) and part.categorical for part in parts):
-        return _stacked_text(parts)
+        both = _stacked_text(parts)
+        return as_categories(both, ordered=both.ordered)
     try:
         numeric = [part if isinstance(part, Numeric) else _as_numeric(part) for part in parts]
     except NumeralError:
@@ -181,4 +228,6 @@ def _stacked_text(parts: Sequence[Cells]) -> Text:
         texts=[text for part in spelled for text in part.texts],
         notation=replace(first.notation, likely=".," if len(likely) > 1 else next(iter(likely), None)),
         markers=sorted({marker for part in parts for marker in part.markers}),
+        numbered={text: x for part in spelled for text, x in (part.numbered or {}).items()} or None,
+        unclear={text: why for part in spelled for text, why in part.unclear.items()},
     )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 
 from bothways.arrays import Booleans, Floats
 from bothways.data.cells import TRUTHS, Cells, Numeric, Text, stacked
-from bothways.data.labels import Labels, LookalikeError, meaning
-from bothways.data.numerals import NumeralError, is_numeral, parse_numerals
+from bothways.data.dropped import NOTHING, Dropped
+from bothways.data.labels import LabelError, Labels, meaning
+from bothways.data.numerals import NumeralError, is_flagged, is_numeral, parse_numerals
 from bothways.errors import InputError, quoted, suggestion
 
 # Past this, floats skip whole numbers.
@@ -31,21 +33,23 @@ class Column:
         Says where a row is, as in 'survey.csv, column "dose", row 14'.
     repeats
         How many rows each cell stands for, if not one.
+    dropped
+        The rows that its table has left out, and the code page that it has assumed.
     """
 
     name: str
     cells: Cells
     place: Callable[[int], str]
     repeats: Floats | None = None
+    dropped: Dropped = NOTHING
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def take(self, kept: Booleans) -> Column:
-        place, repeats = self.place, None if self.repeats is None else self.repeats[kept]
-        return Column(
-            self.name, self.cells.take(kept), lambda row: place(int(np.flatnonzero(kept)[row])), repeats
-        )
+        repeats = None if self.repeats is None else self.repeats[kept]
+        place = partial(_place_among, self.place, kept)
+        return replace(self, cells=self.cells.take(kept), place=place, repeats=repeats)
 
     def rows_in(self, marked: Booleans) -> int:
         """How many rows the marked cells stand for."""
@@ -73,6 +77,8 @@ class Column:
         return values
 
     def _parsed(self, cells: Text) -> Floats:
+        if cells.numbered is not None and cells.numbered.keys() >= set(cells.texts):
+            return np.array([cells.numbered[text] for text in cells.texts], dtype=float)[cells.codes]
         if all(text.lower() in TRUTHS for text in cells.texts):
             return np.array([TRUTHS[text.lower()] for text in cells.texts], dtype=float)[cells.codes]
         try:
@@ -96,11 +102,10 @@ class Column:
             self.require(ones | (self.cells.values == 0), _NO_OUTCOME)
             return ones
         codes, names = self._spellings()
-        meanings = [meaning(name) for name in names]
+        meanings, wanted = self._meanings(names, success)
         if success is None:
             self.require(np.array([kind in (0, 1) for kind in meanings], dtype=bool)[codes], _NO_OUTCOME)
             return np.array(meanings, dtype=bool)[codes]
-        wanted = meaning(str(success))
         kinds = list(dict.fromkeys(meanings))
         if wanted not in kinds and len(kinds) > 1:
             raise InputError(
@@ -117,6 +122,20 @@ class Column:
             )
         return successes
 
+    def _meanings(self, names: Sequence[str], success: object) -> tuple[list[float | str], float | str]:
+        """What tells the outcomes `names` apart, and which of those `success` is."""
+        meanings, wanted = list(map(meaning, names)), meaning(str(success))
+        if isinstance(self.cells, Numeric):
+            return meanings, wanted
+        if numbered := self.cells.numbered:
+            # A labelled value is known by its label if that will do, and else by its number.
+            by_label = set(meanings) <= {0, 1} if success is None else isinstance(success, str)
+            if not by_label or (success is not None and wanted not in meanings):
+                return [numbered.get(name, name) for name in names], wanted
+        if self.cells.case == "keep" and isinstance(wanted, str) and success in names:
+            return list(names), str(success)
+        return meanings, wanted
+
     def _spellings(self) -> tuple[NDArray[np.int64], list[str]]:
         if isinstance(self.cells, Text):
             cells = self.cells.compact()
@@ -124,15 +143,16 @@ class Column:
         labels = Labels.of_numbers(self.cells.values)
         return labels.codes, list(labels.names)
 
-    def labels(self) -> Labels:
+    def labels(self, unused: bool = False) -> Labels:
+        """With `unused`, the declared categories that no row has are among the names."""
         cells = self.cells
         if isinstance(cells, Numeric) and cells.spelled is not None:
             cells = cells.spelled()
         if isinstance(cells, Numeric):
             return Labels.of_numbers(cells.values)
         try:
-            return Labels.of_text(cells)
-        except LookalikeError as error:
+            return Labels.of_text(cells, unused and cells.categorical)
+        except LabelError as error:
             rows = np.array([text == error.label for text in cells.texts])[cells.codes]
             raise self.error(int(np.argmax(rows)), error.problem) from None
 
@@ -143,10 +163,9 @@ class Column:
         if self.cells.categorical:
             return False
         sample = self.cells.codes[:: len(self) // 1000 + 1].tolist()
-        numerals = {code for code in set(sample) if is_numeral(self.cells.texts[code])}
-        return 2 * sum(code in numerals for code in sample) >= len(sample) or 2 * len(numerals) > len(
-            set(sample)
-        )
+        texts = {code: self.cells.texts[code] for code in set(sample)}
+        numerals = {code for code, text in texts.items() if is_numeral(text) or is_flagged(text)}
+        return 2 * sum(code in numerals for code in sample) >= len(sample) or 2 * len(numerals) > len(texts)
 
     def values(self) -> NDArray[Any]:
         """Numbers, or else text: what a user's own function is given."""
@@ -154,6 +173,24 @@ class Column:
             return self.numbers()
         codes, names = self._spellings()
         return np.array(names, dtype=object)[codes]
+
+
+def common_length(columns: Sequence[Column]) -> int:
+    """The number of rows that all `columns` must have; single numbers alone make one row."""
+    if not columns:
+        return 1
+    first, *others = columns
+    for other in others:
+        if len(other) != len(first):
+            raise InputError(
+                f"{quoted(first.name)} has {len(first):,} values, but {quoted(other.name)} has "
+                f"{len(other):,}. They need one each per row."
+            )
+    return len(first)
+
+
+def _place_among(place: Callable[[int], str], kept: Booleans, row: int) -> str:
+    return place(int(np.flatnonzero(kept)[row]))
 
 
 def one_after_another(parts: Sequence[Column]) -> Column:
@@ -166,7 +203,8 @@ def one_after_another(parts: Sequence[Column]) -> Column:
 
     counted = [part.repeats for part in parts if part.repeats is not None]
     repeats = np.concatenate(counted) if counted else None
-    return Column(parts[0].name, stacked([part.cells for part in parts]), place, repeats)
+    dropped = sum((part.dropped for part in parts), NOTHING)
+    return Column(parts[0].name, stacked([part.cells for part in parts]), place, repeats, dropped)
 
 
 _NO_OUTCOME = "is not 0/1, true/false or yes/no. Correct it, or name the label that counts with success=."

@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import duckdb
@@ -41,11 +42,11 @@ class Dialect:
         return rows
 
 
-def head_of(path: Path) -> list[str]:
-    """The first lines: all of a small file, and enough of any to reach past its titles."""
+def head_of(path: Path, above: int = 0) -> list[str]:
+    """The first lines: all of a small file, and enough of any to pass its titles, or the rows `above`."""
     with path.open(encoding="utf-8-sig", newline="") as stream:
-        lines = stream.readlines(_HEAD_CHARACTERS)
-        return lines + [line for _, line in zip(range(MOST_TITLE_ROWS), stream, strict=False)]
+        lines = [*islice(stream, above), *stream.readlines(_HEAD_CHARACTERS)]
+        return [*lines, *islice(stream, MOST_TITLE_ROWS)]
 
 
 def sniffed(workspace: Workspace, head: Sequence[str]) -> Dialect:
@@ -72,33 +73,41 @@ def sniffed(workspace: Workspace, head: Sequence[str]) -> Dialect:
 
 
 def locate_header(
-    head: Sequence[str], guesses: Sequence[Dialect], wanted: Sequence[str]
+    head: Sequence[str],
+    guesses: Sequence[Dialect],
+    wanted: Sequence[str],
+    skip: Collection[int],
+    header: int | None,
 ) -> tuple[Dialect, int]:
-    """The first of `guesses` under which a header has the names `wanted`, and that header's index."""
-    top = head[: 4 * MOST_TITLE_ROWS]
-    for dialect in guesses if wanted else ():
-        rows = dialect.sample(top)
-        index = header_with(wanted, rows)
-        # "dose mg" is one name, unless the row below has its spaces too.
-        if index is not None and (
-            dialect.separator != " " or len(set(map(filled, rows[index : index + 2]))) == 1
-        ):
-            return _settled(dialect, rows[index], top), index
-    headers = []
+    """The first of `guesses` under which a header has the names `wanted`, and the number of that row.
+
+    It is not among the rows to `skip`, and is the `header` if that is given.
+    """
+    top = head[: 4 * MOST_TITLE_ROWS + (header or len(skip))]
+    found = []
     for dialect in guesses:
-        rows = dialect.sample(top)
-        if dialect.separator != " " and any(map(filled, rows)):
-            index = likely_header(rows)
-            headers.append((dialect, index, rows[index]))
-    if not headers:
-        return guesses[0], 0
-    dialect, index, row = next((header for header in headers if len(header[2]) > 1), headers[0])
-    return _settled(dialect, row, top), index
+        every = enumerate(dialect.sample(top), start=1)
+        numbered = {number: row for number, row in every if number not in skip and number >= (header or 1)}
+        numbers, rows = list(numbered), list(numbered.values())
+        index = header_with(wanted, rows[:1] if header else rows) if wanted else None
+        # "dose mg" is one name, unless the row below has its spaces too.
+        is_doubtful = dialect.separator == " " and len(guesses) > 1
+        if index is not None and (not is_doubtful or len(set(map(filled, rows[index : index + 2]))) == 1):
+            return _settled(dialect, rows[index], top), numbers[index]
+        if not is_doubtful and any(map(filled, rows)):
+            index = 0 if header else likely_header(rows)
+            found.append((dialect, numbers[index], rows[index]))
+    if not found:
+        return guesses[0], len(head) + 1
+    dialect, number, row = next((each for each in found if len(each[2]) > 1), found[0])
+    return _settled(dialect, row, top), number
 
 
-def alternatives(guess: Dialect) -> list[Dialect]:
+def alternatives(guess: Dialect, named: str | None) -> list[Dialect]:
     """`guess` first. A title, a footnote or decimal commas mislead the sniffer about the separator."""
-    separators = dict.fromkeys([guess.separator, "\t", ";", ",", "|", NO_SEPARATOR, " "])
+    separators = dict.fromkeys(
+        [named] if named else [guess.separator, "\t", ";", ",", "|", NO_SEPARATOR, " "]
+    )
     return [replace(guess, separator=separator) for separator in separators]
 
 

@@ -1,12 +1,21 @@
 """A file, with the options that settle what it leaves open."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import islice
 
-from bothways.errors import InputError, one_of, quoted
+from bothways.errors import InputError, one_of, quoted, whole_number
 
-_CHOICES = {"decimal": (".", ","), "percent": ("number", "fraction"), "case": ("merge", "keep")}
+TOTALS = ("refuse", "keep")
+_CHOICES = {
+    "decimal": (".", ","),
+    "percent": ("number", "fraction"),
+    "case": ("merge", "keep"),
+    "totals": TOTALS,
+}
+MOST_ROWS_SKIPPED = 1_000_000
+_LAST_ROW = 10**12
 
 
 @dataclass(frozen=True)
@@ -16,7 +25,7 @@ class File:
     Parameters
     ----------
     path
-        A path, a glob, or "-" for standard input.
+        A path, a glob, a folder of Parquet files, or "-" for standard input.
     decimal
         "." or ",": the decimal mark, which says what 1,234 is.
     sheet
@@ -25,11 +34,20 @@ class File:
         The code page of a text that is neither Unicode nor Windows-1252, such as "cp1251" or "shift_jis".
     missing
         The texts that stand for a missing value, in place of "NA", "NULL" and the like.
-        An empty cell is always missing.
+        A number stands for all its spellings. An empty cell is always missing.
     percent
         "number" reads 12% as 12, "fraction" as 0.12.
     case
         For labels that differ only in letter case: "merge" makes them one group, "keep" several.
+    skip
+        The rows of a text file or a sheet to leave out, numbered from 1 as in a spreadsheet. ``[]`` says
+        that every row below the header is data.
+    header
+        The number of the row of names.
+    separator
+        The character between the cells of a text file.
+    totals
+        "keep" says that no row sums up the others, however it looks.
 
     Examples
     --------
@@ -45,6 +63,10 @@ class File:
     missing: Sequence[str] | None = None
     percent: str | None = None
     case: str | None = None
+    skip: Collection[int] | None = None
+    header: int | None = None
+    separator: str | None = None
+    totals: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -55,3 +77,28 @@ class File:
         if self.missing is not None:
             texts = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
             object.__setattr__(self, "missing", tuple(str(text).strip() for text in texts))
+        if self.header is not None:
+            object.__setattr__(self, "header", whole_number("header", self.header, 1, _LAST_ROW))
+        if self.skip is not None:
+            object.__setattr__(self, "skip", _row_numbers(self.skip))
+        if self.separator is not None:
+            object.__setattr__(self, "separator", _separator(self.separator))
+        if self.header in (self.skip or ()):
+            raise InputError(f"skip lists row {self.header}, which is the header. Change one of the two.")
+
+
+def _row_numbers(given: object) -> tuple[int, ...]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        # pandas takes a single number for a count of rows, and a spreadsheet's user for one row.
+        raise InputError(f"skip must list the numbers of rows, as in skip=[2, 3], not {quoted(given)}.")
+    rows = {whole_number("A row in skip", row, 1, _LAST_ROW) for row in islice(given, MOST_ROWS_SKIPPED + 1)}
+    if len(rows) > MOST_ROWS_SKIPPED:
+        raise InputError(f"skip lists over {MOST_ROWS_SKIPPED:,} rows. Choose rows with where=.")
+    return tuple(sorted(rows))
+
+
+def _separator(given: object) -> str:
+    separator = "\t" if given in ("tab", "\\t") else given
+    if not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n\0':
+        raise InputError(f'separator must be one character, such as ";", or "tab", not {quoted(given)}.')
+    return separator

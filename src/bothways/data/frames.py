@@ -6,23 +6,30 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_dask_dataframe, is_duckdb_relation, is_pandas_dataframe
+from narwhals.dependencies import (
+    is_dask_dataframe,
+    is_duckdb_relation,
+    is_pandas_dataframe,
+    is_pyarrow_table,
+)
 
-from bothways.data import large
-from bothways.data.tables import MemoryTable, Table
+from bothways.data.columns import Column
+from bothways.data.memory import MemoryTable, QueryTable
+from bothways.data.tables import Source
+from bothways.data.totals import LEADING_COLUMNS, REPORT_ROWS
 from bothways.errors import InputError
 
 # So many columns are taken one by one, which saves a copy of long ones.
 _FEW = 50
 
 
-def open_frame(data: Any) -> Table:
+def open_frame(data: Any) -> Source:
     if is_pandas_dataframe(data):
-        # By position, since pandas allows names twice and names that are not text.
-        return MemoryTable(list(map(str, data.columns)), lambda indices: _fetch_pandas(data, indices))
+        return _PandasTable(data)
     if is_duckdb_relation(data):
-        # Narwhals would collect it into Arrow, which need not be installed.
-        return _RelationTable(data)
+        from bothways.data.relations import RelationTable
+
+        return RelationTable(data)
     if is_dask_dataframe(data):
         from bothways.data.partitions import DaskTable
 
@@ -36,40 +43,50 @@ def open_frame(data: Any) -> Table:
         ) from None
     except nw.exceptions.DuplicateError:
         raise InputError("data has two columns with the same name. Rename one.") from None
+    schema = frame.collect_schema()
+    labelling = [i for i, kind in enumerate(schema.dtypes()[:LEADING_COLUMNS]) if _is_text(kind)]
+    if isinstance(frame, nw.LazyFrame):
+        head = partial(_fetched, frame.head(REPORT_ROWS + 1))
+        return QueryTable(data, schema.names(), partial(_fetched, frame), labelling, head)
+    if not is_pyarrow_table(data):
+        return MemoryTable(schema.names(), partial(_fetched, frame), labelling)
+    from bothways.data.arrow import stored_index, with_categories
 
-    def fetch(indices: Sequence[int]) -> Sequence[object]:
-        used = frame.select(nw.nth(*indices))
-        return list((used.collect() if isinstance(used, nw.LazyFrame) else used).iter_columns())
-
-    return MemoryTable(frame.collect_schema().names(), fetch)
-
-
-def _fetch_pandas(frame: Any, indices: Sequence[int]) -> Sequence[object]:
-    """Plain numbers need no series, which in a wide table would cost more than the fit."""
-    dtypes = frame.dtypes.tolist()
-    floats = [i for i in indices if dtypes[i] == np.float64]
-    arrays = dict(zip(floats, frame.iloc[:, floats].to_numpy().T, strict=True)) if len(floats) > _FEW else {}
-    return [arrays[i] if i in arrays else frame.iloc[:, i] for i in indices]
+    table = MemoryTable(schema.names(), lambda indices: with_categories(data.select(indices)), labelling)
+    table.stored_index = stored_index(data.schema)
+    return table
 
 
-class _RelationTable(MemoryTable):
-    def __init__(self, relation: Any) -> None:
-        super().__init__(relation.columns, partial(_fetched, relation))
-        self._relation = relation
-
-    def large(self, wanted: Sequence[str]) -> Sequence[large.Large]:
-        from bothways.data.queries import Relation
-
-        indices = self.indices(wanted)
-        used = _projected(self._relation, indices)
-        if len(used.limit(large.MOST_ROWS_LOADED + 1)) <= large.MOST_ROWS_LOADED:
-            return ()
-        return [Relation(self, indices, used)]
+def _is_text(kind: Any) -> bool:
+    return kind in (nw.String, nw.Categorical, nw.Enum)
 
 
-def _projected(relation: Any, indices: Sequence[int]) -> Any:
-    return relation.project(", ".join(f"#{index + 1} AS c{i}" for i, index in enumerate(indices)))
+def _fetched(frame: Any, indices: Sequence[int]) -> Sequence[object]:
+    used = frame.select(nw.nth(*indices))
+    return list((used.collect() if isinstance(used, nw.LazyFrame) else used).iter_columns())
 
 
-def _fetched(relation: Any, indices: Sequence[int]) -> Sequence[object]:
-    return list(_projected(relation, indices).fetchnumpy().values())
+class _PandasTable(MemoryTable):
+    """Columns go by position, since pandas allows names twice and names that are not text."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame, self._dtypes, self.index = frame, frame.dtypes.tolist(), frame.index
+        labelling = [i for i, kind in enumerate(self._dtypes[:LEADING_COLUMNS]) if kind.kind in "OU"]
+        super().__init__(list(map(str, frame.columns)), self._series, labelling)
+
+    def _series(self, indices: Sequence[int]) -> Sequence[object]:
+        """Plain numbers need no series, which in a wide table would cost more than the fit."""
+        frame, floats = self._frame, [i for i in indices if self._dtypes[i] == np.float64]
+        many = len(floats) > _FEW
+        arrays = dict(zip(floats, frame.iloc[:, floats].to_numpy().T, strict=True)) if many else {}
+        return [arrays[i] if i in arrays else frame.iloc[:, i] for i in indices]
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        """With the index last, where pivot_table writes "All" and people write "Total"."""
+        columns, whole = super().excerpt(indices)
+        if self.index.dtype.kind != "O":
+            return columns, whole
+        levels = list(map(self.index.get_level_values, range(self.index.nlevels)))
+        names = [f"index {name}" if name else "index" for name in self.index.names]
+        labels, whole = MemoryTable(names, self.fetch).ends_of(range(len(levels)), levels)
+        return columns + labels, whole

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
@@ -23,7 +23,7 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """`names[codes[row]]` is a row's label. Every name is used.
+    """`names[codes[row]]` is a row's label. Every name is used, unless unused ones were asked for.
 
     Attributes
     ----------
@@ -67,9 +67,15 @@ class Labels:
         return cls(codes, _NumberNames((np.flatnonzero(seen) + least).astype(values.dtype)))
 
     @classmethod
-    def of_text(cls, cells: Text) -> Labels:
-        """Raises LookalikeError for labels that differ only in case, unless `cells.case` settles it."""
+    def of_text(cls, cells: Text, unused: bool = False) -> Labels:
+        """With `unused`, texts that no row has are names too. Raises LabelError for what is unclear."""
+        if unused:
+            levels = [i for i, text in enumerate(cells.texts) if text and text not in cells.markers]
+            every = cls.of_text(replace(cells, codes=np.append(cells.codes, np.array(levels, dtype=int))))
+            return replace(every, codes=every.codes[: len(cells)])
         cells = cells.compact()
+        if cells.unclear and (label := next(filter(cells.unclear.__contains__, cells.texts), None)):
+            raise LabelError(label, cells.unclear[label])
         spellings = _spellings(cells)
         names = list(dict.fromkeys(spellings))
         if not cells.ordered:
@@ -78,7 +84,7 @@ class Labels:
         recoded = np.fromiter(map(code_of.__getitem__, spellings), dtype=np.int64, count=len(spellings))
         return cls(recoded[cells.codes], names, cells.ordered, cells.case)
 
-    def joined(self, other: Labels) -> Labels:
+    def joined(self, other: Labels, unused: bool = False) -> Labels:
         """The labels of our rows followed by those of `other`'s, under the names of both."""
         codes = np.concatenate([self.codes, other.codes + len(self.names)])
         if isinstance(self.names, _NumberNames) and isinstance(other.names, _NumberNames):
@@ -88,20 +94,31 @@ class Labels:
                 return Labels(both.codes[codes], both.names)
         names = [*self.names, *other.names]
         try:
-            return Labels.of_text(Text(codes, names, ordered=self.ordered, case=self.case or other.case))
-        except LookalikeError as error:
+            cells = Text(codes, names, ordered=self.ordered, case=self.case or other.case)
+            return Labels.of_text(cells, unused)
+        except LabelError as error:
             raise InputError(f"The new label {quoted(error.label)} {error.problem}") from None
 
 
-class LookalikeError(Exception):
-    """`label` differs from another only in letter case."""
+class LabelError(Exception):
+    """`label` cannot name a group as it is."""
 
-    def __init__(self, label: str, other: str) -> None:
-        self.label = label
-        self.problem = (
-            f"differs from {quoted(other)} only in letter case. Spell them alike, or say what they are: "
-            'bw.File(path, case="merge") for one group; case="keep", or an ordered categorical, for two.'
-        )
+    def __init__(self, label: str, problem: str) -> None:
+        self.label, self.problem = label, problem
+
+
+def crossed(parts: Sequence[Labels]) -> Labels:
+    """A label for each combination that occurs, such as "ios: control", in the order of the parts."""
+    codes, names = parts[0].codes, list(parts[0].names)
+    for part in parts[1:]:
+        width = len(part.names)
+        both = Labels.of_numbers(codes * width + part.codes)
+        assert isinstance(both.names, _NumberNames)
+        pairs = zip(*(each.tolist() for each in np.divmod(both.names.values, max(width, 1))), strict=True)
+        codes, names = both.codes, [f"{names[first]}: {part.names[second]}" for first, second in pairs]
+    if len(set(names)) < len(names):
+        raise InputError('by: two groups would have one name, since labels hold ": ". Change those labels.')
+    return Labels(codes, names, ordered=names != _in_own_order(names), case="keep")
 
 
 class _NumberNames(Sequence[str]):
@@ -172,7 +189,12 @@ def _spellings(cells: Text) -> Sequence[str]:
     if cells.case is None and not TRUTHS.keys() >= first.keys():
         for text, spelling in zip(cells.texts, spellings, strict=True):
             if unicodedata.normalize("NFC", text).split() != unicodedata.normalize("NFC", spelling).split():
-                raise LookalikeError(text, spelling)
+                raise LabelError(
+                    text,
+                    f"differs from {quoted(spelling)} only in letter case. Spell them alike, or say what "
+                    'they are: bw.File(path, case="merge") for one group, case="keep" for two (--case on '
+                    "the command line).",
+                )
     return spellings
 
 

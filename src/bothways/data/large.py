@@ -29,7 +29,10 @@ class UnreducibleError(Exception):
 
 
 class Blocks(Protocol):
-    """A table's rows in `count` consecutive runs, which can be visited again."""
+    """A table's rows in `count` consecutive runs, which can be visited again.
+
+    A visit raises an InputError if the file or frame has changed since it was opened.
+    """
 
     @property
     def count(self) -> int: ...
@@ -75,7 +78,7 @@ def _at(place: Callable[[int], str], firsts: Integers, row: int) -> str:
 
 def merged_tallies(tallies: Iterable[list[Column]], placing: bool) -> list[Column]:
     """One tally from those of several tables, of which only a few are held at a time."""
-    return folded_in(tallies, partial(_merged, placing), lambda tally: len(tally[0]))
+    return folded_in(tallies, partial(one_tally, placing), lambda tally: len(tally[0]))
 
 
 def folded_in(
@@ -90,11 +93,12 @@ def folded_in(
     return merge(held) if len(held) > 1 else held[0]
 
 
-def _merged(placing: bool, tallies: list[list[Column]]) -> list[Column]:
+def one_tally(placing: bool, tallies: Sequence[list[Column]]) -> list[Column]:
+    """The distinct rows of some tallies, or of plain rows."""
     columns = [one_after_another(same) for same in zip(*tallies, strict=True)]
     kinds, first = distinct_rows([each.cells for each in columns], len(columns[0]))
     repeats = np.bincount(kinds, columns[0].repeats).astype(float)
-    return [replace(picked(each, first, placing), repeats=repeats) for each in columns]
+    return [replace(picked(each, first, placing), repeats=repeats, dropped=each.dropped) for each in columns]
 
 
 def distinct_rows(columns: Sequence[Cells], length: int) -> tuple[Integers, Integers]:

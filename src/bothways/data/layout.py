@@ -1,7 +1,7 @@
 """Where the data lie among the rows of a sheet or a text file: below titles and units, above footnotes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bothways.data.cells import MARKERS, TRUTHS
 from bothways.data.labels import folded
@@ -11,8 +11,12 @@ Row = Sequence[str]
 
 MOST_TITLE_ROWS = 50
 _GAPS = {"", "-", *MARKERS}
-_BRACKETED = re.compile(r"[(\[]\D.*[)\]]")
-_UNIT = re.compile(r"[^\d<>#?+.-].{0,19}")
+_BRACKETED = re.compile(r"[(\[](?![^A-Za-z]*\d[^A-Za-z]*.$).*[)\]]")
+# A digit is only an exponent, as in kg/m2: "$950", "CHF 12" and "<5" are data.
+_UNIT = re.compile(r"(?![<>#?+.-])(\D|(?<=[a-z^])\d(?!\d)){1,20}")
+_DATE = re.compile(r"\d{1,4}[-/.:]\d\d?[-/.:]\d.*")
+# The second header row of SurveyMonkey, and the question above an answer.
+_PROMPT = re.compile(r"(Open-Ended )?Response|.+ .+\?")
 
 
 def filled(row: Row) -> int:
@@ -68,10 +72,12 @@ def likely_header(rows: Sequence[Row]) -> int:
     return 0
 
 
-def number_columns(rows: Sequence[Row], width: int) -> list[bool | None]:
+def number_columns(
+    rows: Sequence[Row], width: int, test: Callable[[str], bool] = is_numeral
+) -> list[bool | None]:
     """Whether each column of `rows` holds mostly numbers; None if it holds nothing."""
     columns = ([cell for row in rows if i < len(row) and says(cell := row[i].strip())] for i in range(width))
-    return [2 * sum(map(is_numeral, cells)) > len(cells) if cells else None for cells in columns]
+    return [2 * sum(map(test, cells)) > len(cells) if cells else None for cells in columns]
 
 
 def says(cell: str) -> bool:
@@ -79,20 +85,48 @@ def says(cell: str) -> bool:
     return cell.strip().lower() not in _GAPS
 
 
-def is_units(row: Row, below: Sequence[Row]) -> bool:
-    """Whether `row` has units above numbers and cannot be data: it is in brackets, or has no labels.
+def rows_about_columns(rows: Sequence[Row]) -> int:
+    """How many of the `rows` below a header cannot be data: Qualtrics' two, or one of units above numbers.
 
-    >>> is_units(["", "mg"], [["North", "1.5"]]), is_units(["South", "pending"], [["North", "1.5"]])
-    (True, False)
+    >>> firsts = ["", "mg"], ["South", "pending"], ["", "$5"]
+    >>> [rows_about_columns([row, ["North", "1.5"]]) for row in firsts]
+    [1, 0, 0]
     """
-    said = {i: cell.strip() for i, cell in enumerate(row) if says(cell)}
-    if not said or any(cell[0].isdigit() for cell in said.values()):
-        return False
-    numbers = number_columns(below[:MOST_TITLE_ROWS], len(row))
-    return any(numbers[i] for i in said) and all(
+    for count, row in enumerate(rows[:2], start=1):
+        if filled(row) and all(cell.startswith('{"ImportId":') for cell in row if cell):
+            return count
+    said = {i: cell.strip() for i, cell in enumerate(rows[0]) if says(cell)} if len(rows) > 1 else {}
+    numbers = number_columns(rows[1:MOST_TITLE_ROWS], len(rows[0])) if said else []
+    are_units = any(numbers[i] for i in said) and all(
         _BRACKETED.fullmatch(cell) or (numbers[i] and False in numbers and _UNIT.fullmatch(cell))
         for i, cell in said.items()
     )
+    return int(are_units)
+
+
+def second_header(rows: Sequence[Row]) -> str | None:
+    """A cell by which the first of `rows` looks like more of the header, as in the exports of surveys.
+
+    >>> second_header([["Respondent", "Drink"], ["1101", "Tea"], ["1102", "Coffee"]])
+    'Respondent'
+    """
+    row, *below = [each for each in rows[:MOST_TITLE_ROWS] if filled(each)] or [[]]
+    said = {i: cell.strip() for i, cell in enumerate(row) if says(cell)}
+    recurs = (i < len(other) and other[i].strip() == cell for other in below for i, cell in said.items())
+    if len(below) < 2 or any(is_value(cell) or _is_measured(cell) for cell in said.values()) or any(recurs):
+        return None
+    measured = [i for i, kind in enumerate(number_columns(below, len(row), _is_measured)) if kind]
+    worded = [cell for i, cell in said.items() if i in measured and not any(map(str.isdigit, cell[:2]))]
+    prompts = [cell for cell in said.values() if _PROMPT.fullmatch(cell)]
+    if prompts and not any(_PROMPT.fullmatch(cell) for other in below for cell in other):
+        return prompts[0]
+    # The columns that a survey fills for everyone, from the first on, have nothing to add to their names.
+    unfilled = [i for i in measured if not row[i] and all(i < len(other) and other[i] for other in below)]
+    return next(iter(worded or (said.values() if len(unfilled) > 1 and unfilled[0] == 0 else ())), None)
+
+
+def _is_measured(cell: str) -> bool:
+    return is_numeral(cell) or bool(_DATE.fullmatch(cell))
 
 
 def footnotes(rows: Sequence[Row]) -> int:

@@ -30,6 +30,13 @@ def _numeral(decimal: str) -> str:
 
 _NUMERAL = {mark: re.compile(_numeral(mark), re.ASCII) for mark in _OTHER_MARK}
 _MISFIT = {mark: re.compile(rf"^(?!{_numeral(mark)}$)", re.ASCII | re.MULTILINE) for mark in _OTHER_MARK}
+# Not 1,000, which may be a thousand, nor an identifier too long for a float.
+_PLAIN = re.compile(r"[-+−]?[0-9]{1,15}(\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+# Eurostat's flags, such as "1.5 p" for provisional, and other marks after a decimal number. A lone d, s
+# or u may be a unit.
+_FLAGGED = re.compile(
+    r"-?\d[\d.,]* (?![dsu]$)[bcdefinprsuz]{1,3}|-?\d+[.,]\d+ ?(\*+|†|\([a-z]\)|\[[a-z]\])|:( [a-z]{1,3})?"
+)
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,8 @@ class Notation:
     decimal, percent
         As the user gave them to `File`.
     likely
-        The decimal marks that the rest of the table leaves possible. None: nothing speaks against
-        the point, so 1.234 is plain, while 1,234 is still in doubt.
+        The decimal mark that goes with the file's separator, or ".," if neither can be trusted. It only
+        counts where the column's own cells fit both. None: 1.234 is plain, while 1,234 is in doubt.
     """
 
     decimal: str | None = None
@@ -61,6 +68,20 @@ def is_numeral(text: str) -> bool:
     return bool(_NUMERAL["."].fullmatch(text) or _NUMERAL[","].fullmatch(text))
 
 
+def is_flagged(text: str) -> bool:
+    """Whether `text` is a number with a footnote's mark, rather than a label with a unit.
+
+    >>> [is_flagged(text) for text in ("1.5 p", "12 be", ": c", "10 mg", "2m", "7 d")]
+    [True, True, True, False, False, False]
+    """
+    return bool(_FLAGGED.fullmatch(text))
+
+
+def plain_number(text: str) -> float | None:
+    """The number that `text` is, if it has no separator of thousands and no unit."""
+    return float(text.replace(",", ".").replace("−", "-")) if _PLAIN.fullmatch(text) else None
+
+
 def marks_shown(texts: Iterable[str]) -> str:
     """The decimal marks that some of `texts` can only be read with.
 
@@ -69,6 +90,20 @@ def marks_shown(texts: Iterable[str]) -> str:
     """
     fits = {"".join(mark for mark in _NUMERAL if _NUMERAL[mark].fullmatch(text)) for text in texts}
     return "".join(mark for mark in _NUMERAL if mark in fits)
+
+
+def likely_mark(separator: str, cells: Iterable[str]) -> str | None:
+    r"""The `Notation.likely` that goes with `separator`. Other `cells` can only cast doubt on it.
+
+    >>> likely_mark(";", ["North"]), likely_mark(";", ["8.30"]), likely_mark("\\t", ["North"])
+    (',', '.,', None)
+    """
+    shown = marks_shown({cell.strip() for cell in cells if "." in cell or "," in cell})
+    if separator == ";":
+        return ".," if "." in shown else ","
+    if shown == ",":
+        return ".,"
+    return "." if separator == "," and "," not in shown else None
 
 
 def parse_numerals(texts: Sequence[str], notation: Notation) -> Floats:
@@ -107,13 +142,24 @@ def _decimal_mark(texts: Sequence[str], lines: str, notation: Notation) -> str:
     doubtful = re.search("[.,]" if notation.likely else ",", lines)
     if len(fitting) == 1 or not doubtful:
         return fitting[0]
-    if notation.likely in fitting:
+    if notation.likely == "." or (notation.likely == "," and _suits_a_comma(lines)):
         return notation.likely
     raise NumeralError(
         _line_at(lines, doubtful.start()),
         f'is ambiguous: "{doubtful[0]}" may mark decimals or thousands. '
         'Name the decimal mark: bw.File(path, decimal=",") or decimal="." (--decimal on the command line).',
     )
+
+
+def _suits_a_comma(lines: str) -> bool:
+    """Semicolons go with either mark, so the column must not speak against a decimal comma.
+
+    Beside 950, the mark of 1,234 may well be for thousands. That of 1.500 is, beside any whole number:
+    a writer that pads it with zeros would have padded them all.
+    """
+    if "." not in lines:
+        return not re.search(r"^\D*\d{3}\D*$", lines, re.MULTILINE)
+    return all(re.search(shape, lines, re.MULTILINE) for shape in (r"^[^.\n]+$", r"\.\d\d0\b"))
 
 
 def _misfit(texts: Sequence[str], misfits: dict[str, int], notation: Notation) -> NumeralError:
@@ -146,7 +192,7 @@ def _divisor(texts: Sequence[str], lines: str, notation: Notation) -> float:
         raise NumeralError(
             _line_at(lines, first[0]),
             "is ambiguous: 12% may stand for 12 or for 0.12. Remove the signs, or say which: "
-            'bw.File(path, percent="number") or percent="fraction".',
+            'bw.File(path, percent="number") or percent="fraction" (--percent on the command line).',
         )
     if lines.count("%") < len(texts):
         index = next(i for i, text in enumerate(texts) if "%" not in text)

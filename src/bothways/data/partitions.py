@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from dask.base import compute
 from dask.delayed import delayed
 
-from bothways.data.cells import Cells
+from bothways.data.cells import Cells, Numeric
 from bothways.data.columns import Column
 from bothways.data.large import (
     TELLING_ROWS,
@@ -24,16 +24,16 @@ from bothways.data.large import (
     first_rows,
     tallied,
 )
+from bothways.data.memory import MemoryTable, QueryTable
 from bothways.data.sequences import cells_of
-from bothways.data.tables import MemoryTable
 from bothways.errors import InputError
 
 MOST_CELLS_COLLECTED = 100_000_000
 
 
-class DaskTable(MemoryTable):
+class DaskTable(QueryTable):
     def __init__(self, frame: Any) -> None:
-        super().__init__(list(map(str, frame.columns)), self._collected)
+        super().__init__(frame, list(map(str, frame.columns)), self._collected, (), _nothing)
         self._frame = frame
 
     def large(self, wanted: Sequence[str]) -> Sequence[Large]:
@@ -163,9 +163,17 @@ class _Visits:
     reader: Callable[[pd.DataFrame, int], list[Column]]
     starts: Sequence[int]
     count: int
+    _sums: list[Any] = field(default_factory=list)
 
     def map(self, function: Callable[[list[Column], Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
-        return _on_each(self.frame, partial(_visit, self.reader, function), self.starts, tasks)
+        found = _on_each(self.frame, partial(_visit, self.reader, function), self.starts, tasks)
+        self._sums.append(np.array([sums for _, sums in found]))
+        if not np.allclose(self._sums[0], self._sums[-1], rtol=1e-9, atol=0, equal_nan=True):
+            raise InputError(
+                "data: the Dask DataFrame gave other rows when it was computed again. Call persist() on it."
+            )
+        del self._sums[1:]
+        return [outcome for outcome, _ in found]
 
 
 def _visit(
@@ -174,5 +182,8 @@ def _visit(
     frame: pd.DataFrame,
     start: int,
     task: Task,
-) -> Outcome:
-    return function(reader(frame, start), task)
+) -> tuple[Outcome, list[float]]:
+    """The outcome, and sums by which to tell that a later visit has found the same rows."""
+    columns = reader(frame, start)
+    numbers = (each.cells.values if isinstance(each.cells, Numeric) else each.cells.codes for each in columns)
+    return function(columns, task), [len(frame), *(np.nansum(abs(each), dtype=float) for each in numbers)]

@@ -1,4 +1,4 @@
-"""Files and relations that DuckDB reduces where they lie."""
+"""Files that DuckDB reduces where they lie."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from bothways.data.cells import Cells, Text
 from bothways.data.columns import Column
-from bothways.data.file import File
 from bothways.data.large import (
     BLOCK_ROWS,
     TELLING_ROWS,
@@ -25,9 +24,7 @@ from bothways.data.large import (
 )
 from bothways.data.numerals import is_numeral
 from bothways.data.scan import Scan, Way, are_numbers, typed_numbers
-from bothways.data.sequences import cells_of
 from bothways.data.tables import Source
-from bothways.data.workspace import Workspace
 
 NUMBER_TYPES = ("BOOLEAN", "INT", "INTEGER", "FLOAT", "DOUBLE")
 
@@ -175,54 +172,3 @@ class _Ranges:
             if all(map(is_numeral, texts)) and not all(map(str.isdigit, texts)):
                 raise UnreducibleError  # such as 1,234: what it is depends on the other blocks
         return query.table.columns(query.indices, [cells[i] for i in sorted(cells)], start)
-
-
-@dataclass(frozen=True)
-class Relation(Large):
-    """The columns of a DuckDB relation, as c0, c1 ... It is reduced on its own connection."""
-
-    table: Source
-    indices: Sequence[int]
-    relation: Any
-
-    def varieties(self) -> list[int]:
-        return list(self.relation.limit(TELLING_ROWS).aggregate("count(DISTINCT COLUMNS(*))").fetchall()[0])
-
-    def are_numbers(self) -> list[bool]:
-        return ["VARCHAR" not in _cast(str(kind)) for kind in self.relation.types]
-
-    def tally(self, placing: bool) -> list[Column]:
-        rows, width = self.relation, len(self.indices)
-        columns = ", ".join(f"c{i}" for i in range(width))
-        if placing:
-            rows = rows.project("*, row_number() OVER () - 1 AS number")
-        found = rows.aggregate(
-            f"{columns}, count(*) AS n, {'min(number)' if placing else 0} AS first", columns
-        )
-        *arrays, counts, firsts = found.order("first" if placing else columns).fetchnumpy().values()
-        cells = [
-            cells_of(self.table.column_name(i), each) for i, each in zip(self.indices, arrays, strict=True)
-        ]
-        return tallied(self.table.columns(self.indices, cells), counts, firsts)
-
-    def blocks(self, measured: Sequence[bool], placing: bool) -> Blocks:
-        casts = [_cast(str(kind)) for kind in self.relation.types]
-        workspace = Workspace()
-        copy = workspace.new_path()
-        columns = ", ".join(f"c{i}{cast} AS c{i}" for i, cast in enumerate(casts))
-        self.relation.project(columns).write_parquet(str(copy))
-        numbered = numbered_parquet(workspace.file(copy), "*")
-        scan = Scan(workspace, numbered, File(copy), typed=True)
-        samples = [scan.first_cells(f"c{i}") if "VARCHAR" in cast else None for i, cast in enumerate(casts)]
-        return Query(self.table, self.indices, scan, samples, numbered).blocks(measured, placing)
-
-
-def _cast(kind: str) -> str:
-    """To the type in which a column of this one reads the same from a file as from the relation."""
-    if kind.startswith(("DECIMAL", "HUGEINT", "UHUGEINT")):
-        return "::DOUBLE"
-    if kind in ("VARCHAR", "DATE", "UUID"):
-        return "::VARCHAR"
-    if kind.endswith(NUMBER_TYPES):
-        return ""
-    raise UnreducibleError

@@ -3,81 +3,81 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import reduce
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bothways.arrays import Booleans, Integers
-from bothways.data.columns import Column
+from bothways.data.cells import Text
+from bothways.data.columns import Column, common_length
+from bothways.data.dropped import NOTHING, Dropped
+from bothways.data.indexes import disagreement, in_one_order, index_of
+from bothways.data.labels import crossed, folded
+from bothways.data.memory import QueryTable
 from bothways.data.sequences import cells_of, is_single
+from bothways.data.subset import Texts
 from bothways.data.tables import by_position, open_table
 from bothways.errors import InputError, quoted
 from bothways.records import Note
 
+if TYPE_CHECKING:
+    from bothways.data.selection import Selection
 
-@dataclass(frozen=True)
-class Dropped:
-    """How many rows were dropped, and for which columns. Records of several tables add up.
+__all__ = ["Dropped", "Rows", "assembled", "common_length", "named_columns", "select", "with_table"]
 
-    Attributes
-    ----------
-    markers
-        The texts, such as "NA", that were taken for missing.
-
-    Examples
-    --------
-    >>> (Dropped(1, {"dose": 1}) + Dropped(2, {"dose": 1, "ward": 2})).notes[0].message
-    '3 rows were dropped for missing values: 2 in "dose", 2 in "ward".'
-    """
-
-    rows: int = 0
-    columns: Mapping[str, int] = field(default_factory=dict)
-    markers: tuple[str, ...] = ()
-
-    def __add__(self, other: Dropped) -> Dropped:
-        columns = dict(Counter(self.columns) + Counter(other.columns))
-        return Dropped(self.rows + other.rows, columns, tuple(sorted({*self.markers, *other.markers})))
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        if not self.rows:
-            return ()
-        rows = "1 row was" if self.rows == 1 else f"{self.rows:,} rows were"
-        where = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.columns.items())
-        message = f"{rows} dropped for missing values: {where}."
-        if self.markers:
-            message += f" {' and '.join(map(quoted, self.markers))} counted as missing."
-        return (Note("rows-dropped", message),)
+# Where `by` names several columns, each is an argument of its own: "by:0", "by:1" and so on.
+PART_OF_BY = "by:"
+MOST_COLUMNS_IN_BY = 20
+_NO_COLUMN = "data is given, but no argument names a column of it. Name one, or leave data out."
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Columns of equal length by the argument that named them. `kept` marks their rows in the original."""
+    """Columns of equal length by the argument that named them. `kept` marks their rows in the original.
+
+    Attributes
+    ----------
+    index
+        That of pandas, for the original's rows.
+    query
+        The table, if it is a query, whose rows have no fixed order.
+    """
 
     columns: Mapping[str, Column]
     kept: Booleans
     dropped: Dropped
+    _: KW_ONLY
+    index: Any = None
+    query: QueryTable | None = None
 
     @classmethod
-    def of(cls, columns: Mapping[str, Column], length: int) -> Rows:
-        """Drop the rows in which any of `columns` has a missing value."""
-        gaps = {column: gap for column in columns.values() if (gap := column.cells.missing).any()}
-        if not gaps:
-            return cls(columns, np.ones(length, dtype=bool), Dropped())
-        kept = ~reduce(np.logical_or, gaps.values())
-        counts = {column.name: column.rows_in(gap) for column, gap in gaps.items()}
-        markers = tuple(sorted({marker for column in gaps for marker in column.cells.markers}))
-        dropped = Dropped(next(iter(gaps)).rows_in(~kept), counts, markers)
+    def of(cls, columns: Mapping[str, Column], length: int, chosen: Booleans | None = None) -> Rows:
+        """Of the `chosen` rows, drop those in which any of `columns` has a missing value."""
+        gaps = {each: each.cells.missing for each in columns.values()}
+        gaps = {each: gap if chosen is None else gap & chosen for each, gap in gaps.items()}
+        gaps = {each: gap for each, gap in gaps.items() if gap.any()}
+        dropped, kept = _dropped_before(list(columns.values())), chosen
+        if gaps:
+            gone = reduce(np.logical_or, gaps.values())
+            counts = {column.name: column.rows_in(gap) for column, gap in gaps.items()}
+            markers = tuple(sorted({marker for column in gaps for marker in column.cells.markers}))
+            dropped += Dropped(next(iter(gaps)).rows_in(gone), counts, markers)
+            kept = ~gone if chosen is None else chosen & ~gone
+        if kept is None:
+            return cls(columns, np.ones(length, dtype=bool), dropped)
         return cls({argument: column.take(kept) for argument, column in columns.items()}, kept, dropped)
 
     def __getitem__(self, argument: str) -> Column:
-        return self.columns[argument]
+        if (column := self.get(argument)) is None:
+            raise KeyError(argument)
+        return column
 
     def get(self, argument: str) -> Column | None:
-        return self.columns.get(argument)
+        return by_column(self.columns) if argument == "by" else self.columns.get(argument)
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self.kept))
@@ -85,6 +85,22 @@ class Rows:
     @property
     def notes(self) -> tuple[Note, ...]:
         return self.dropped.notes
+
+
+def _dropped_before(columns: Sequence[Column]) -> Dropped:
+    """The columns of a table have left out the same rows, but only some may hold accents."""
+    records = [each.dropped for each in columns if each.dropped is not NOTHING]
+    return max(records, key=lambda each: each.code_page is not None, default=NOTHING)
+
+
+def by_column(columns: Mapping[str, Column]) -> Column | None:
+    """The groups' labels, from one column or from several."""
+    parts = [column for argument, column in columns.items() if argument.startswith(PART_OF_BY)]
+    if not parts:
+        return columns.get("by")
+    labels = crossed([part.labels() for part in parts])
+    cells = Text(labels.codes, labels.names, ordered=labels.ordered, case=labels.case, categorical=True)
+    return replace(parts[0], name=", ".join(part.name for part in parts), cells=cells)
 
 
 def select(data: object, /, **arguments: object) -> Rows:
@@ -99,24 +115,72 @@ def select(data: object, /, **arguments: object) -> Rows:
     >>> rows["values"].numbers().tolist(), rows["exposure"].numbers().tolist(), rows.get("by")
     ([1.5, 3.0], [2.0, 2.0], None)
     """
+    table, given = with_table(data, arguments)
+    if table is None:
+        given = dict(in_one_order(given))
+        index = next((each for each in map(index_of, given.values()) if each is not None), None)
+        rows = assembled(given, {})
+        return rows if index is None else replace(rows, index=index)
+    named = named_columns(given)
+    columns, chosen = table.read_all(list(named.values()))
+    if isinstance(by := given.get("by"), list | tuple) and len(by) < min(len(columns[0]), MOST_COLUMNS_IN_BY):
+        # Too few to be the rows' labels, so one of them is a misspelt column.
+        table.sources[0].indices([name for name in by if isinstance(name, str)])
+    rows = assembled(given, dict(zip(named, columns, strict=True)), chosen)
+    source = table.sources[0]
+    indexes = {"data": source.index} | {argument: index_of(value) for argument, value in given.items()}
+    known = {name: index for name, index in indexes.items() if index is not None}
+    for first, second in pairwise(known):
+        if not known[first].equals(known[second]):
+            raise disagreement(first, second)
+    query = source if isinstance(source, QueryTable) else None
+    return replace(rows, index=next(iter(known.values()), None), query=query)
+
+
+def with_table(data: object, arguments: Mapping[str, object]) -> tuple[Selection | None, dict[str, object]]:
+    """`data`, opened, and the arguments that are given, with each column of `by` as one of them."""
     given = {argument: value for argument, value in arguments.items() if value is not None}
     named = named_columns(given)
-    if named and data is None:
-        argument, name = next(iter(named.items()))
-        raise InputError(f"{argument}: {quoted(name)} is taken for a column's name. Pass its table as data=.")
-    if data is not None and not named:
-        raise InputError("data is given, but no argument names a column of it. Name one, or leave data out.")
-    wanted = list(named.values())
-    read = dict(zip(named, open_table(data, wanted).read(wanted), strict=True)) if named else {}
-    return assembled(given, read)
+    if data is None:
+        for argument, name in named.items():
+            raise InputError(
+                f"{argument}: {quoted(name)} is taken for a column's name. Pass its table as data=."
+            )
+        return None, given
+    by = given.get("by")
+    is_list = isinstance(by, list | tuple) and 0 < len(by) <= MOST_COLUMNS_IN_BY
+    if not named and not is_list:
+        raise InputError(_NO_COLUMN)
+    table = open_table(data, [name for key, name in named.items() if key != "by" or "," not in name])
+    if parts := _columns_in_by(by, table.names):
+        del given["by"]
+        given |= {f"{PART_OF_BY}{place}": name for place, name in enumerate(parts)}
+    elif not named:
+        raise InputError(_NO_COLUMN)
+    return table, given
+
+
+def _columns_in_by(by: Any, names: Sequence[str]) -> Sequence[str]:
+    """Empty if `by` is one column, or the rows' own labels."""
+    if isinstance(by, str) and "," in by and folded(by) not in map(folded, names):
+        by = by.split(",")  # as typed in a shell
+    if not isinstance(by, list | tuple) or len(by) > MOST_COLUMNS_IN_BY or set(map(type, by)) != {str}:
+        return ()
+    known = set(map(folded, names))
+    unknown = [name for name in by if folded(name) not in known]
+    if isinstance(by, Texts):
+        by.are_columns = not unknown
+    return () if unknown else by
 
 
 def named_columns(arguments: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value) for key, value in arguments.items() if isinstance(value, str | os.PathLike)}
 
 
-def assembled(given: Mapping[str, object], named: Mapping[str, Column]) -> Rows:
-    """The rows of the arguments `given`, of which those that are `named` have been read from a table."""
+def assembled(
+    given: Mapping[str, object], named: Mapping[str, Column], chosen: Booleans | None = None
+) -> Rows:
+    """The `chosen` rows of the arguments `given`, of which those that are `named` come from a table."""
     read = dict(named)
     for argument, value in given.items():
         if argument not in named and not is_single(value):
@@ -125,22 +189,7 @@ def assembled(given: Mapping[str, object], named: Mapping[str, Column]) -> Rows:
     columns = {
         arg: read[arg] if arg in read else _repeated(arg, value, length) for arg, value in given.items()
     }
-    return Rows.of(columns, length)
-
-
-def common_length(columns: Sequence[Column]) -> int:
-    """The number of rows that all `columns` must have; single numbers alone make one row."""
-    if not columns:
-        return 1
-    first, *others = columns
-    for other in others:
-        if len(other) != len(first):
-            raise InputError(
-                f"{quoted(first.name)} has {len(first):,} values, but {quoted(other.name)} has "
-                f"{len(other):,}. "
-                "They need one each per row."
-            )
-    return len(first)
+    return Rows.of(columns, length, chosen)
 
 
 def _repeated(argument: str, value: object, length: int) -> Column:

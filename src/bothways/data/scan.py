@@ -5,7 +5,7 @@ so one pass over a clean file both reads it and proves the guess; else a more ge
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bothways.arrays import Booleans, Floats, Integers
-from bothways.data.cells import MARKERS, Cells, Numeric, Text
+from bothways.data.cells import MARKERS, Cells, Numeric, Text, listed_among
 from bothways.data.file import File
-from bothways.data.labels import meaning
-from bothways.data.numerals import Notation, is_numeral, marks_shown
+from bothways.data.numerals import Notation, is_numeral, marks_shown, plain_number
 from bothways.data.workspace import Workspace
 
 SAMPLE = 200
@@ -35,13 +34,13 @@ class Way(NamedTuple):
 
 @dataclass(frozen=True)
 class Scan:
-    """The rows of the SQL `source`. `likely` is as in `Notation`, `typed` as in `Text.cleaned`."""
+    """The rows of the SQL `source`. `likely` is as in `Notation`, `own_gaps` as in `Text.cleaned`."""
 
     workspace: Workspace
     source: str
     file: File
     likely: str | None = None
-    typed: bool = False
+    own_gaps: Collection[str] = ()
     leniencies: Sequence[str] = LENIENCIES
 
     def cells(
@@ -76,7 +75,7 @@ class Scan:
         def finish(codes: Integers) -> Cells:
             if codes.min(initial=0) < -1:
                 return self._read(self.as_text, column)
-            return self._text(texts, codes.astype(np.int64))
+            return self.text(texts, codes.astype(np.int64))
 
         position = f"list_position({self.workspace.constant(texts)}, {column}) - 1"
         return Way(f"coalesce({position}, CASE WHEN {column} IS NULL THEN -1 ELSE -2 END)", finish)
@@ -87,7 +86,7 @@ class Scan:
         # In a fixed order, so that which spelling names a merged group does not depend on threads.
         self.workspace.rows(f"CREATE TEMP TYPE {kind} AS ENUM ({distinct} ORDER BY 1)")
         [(texts,)] = self.workspace.rows(f"SELECT enum_range(NULL::{kind})")
-        return Way(f"coalesce(enum_code({column}::{kind})::BIGINT, -1)", partial(self._text, texts))
+        return Way(f"coalesce(enum_code({column}::{kind})::BIGINT, -1)", partial(self.text, texts))
 
     def by_lookup(self, column: str) -> Way:
         """As `as_text`, but quicker to use again and again. It leaves the rows in any order."""
@@ -96,12 +95,20 @@ class Scan:
             f"SELECT text, row_number() OVER (ORDER BY text) - 1 AS code FROM ({distinct}) ORDER BY text"
         )
         texts = self.workspace.arrays(f"SELECT text FROM {codes}")[0].tolist()
-        each = self._text(texts, np.append(np.arange(len(texts)), -1))
+        each = self.text(texts, np.append(np.arange(len(texts)), -1))
         return Way(f"coalesce((SELECT code FROM {codes} WHERE text = {column}), -1)", each.take)
 
-    def _text(self, texts: Sequence[str], codes: Integers) -> Text:
-        notation = Notation(self.file.decimal, self.file.percent, self.likely)
-        return Text(codes, texts, notation, case=self.file.case).cleaned(self.file.missing, typed=self.typed)
+    def text(self, texts: Sequence[str], codes: Integers) -> Text:
+        """Cells under the options of the file."""
+        cells = Text(codes, texts, Notation(self.file.decimal, self.file.percent, self.likely))
+        return replace(cells, case=self.file.case).cleaned(self.file.missing, own_gaps=self.own_gaps)
+
+    def listed(self, cells: Sequence[str | None]) -> Text:
+        """The same for a few cells that are at hand."""
+        code_of = {text: code for code, text in enumerate(dict.fromkeys(cells))}
+        return self.text(
+            [text or "" for text in code_of], np.array([code_of[x] for x in cells], dtype=np.int64)
+        )
 
     def _numbers(self, column: str, sample: Sequence[str]) -> Way:
         """NaN for the missing cells that `sample` shows, and infinity for any other that is no number."""
@@ -124,6 +131,8 @@ class Scan:
                     if plain and len(late_gaps) < len(gaps) + len(others):
                         return self._read(self._numbers, column, [*sample, *others])
                     return self._read(self.as_text, column)
+            if self.file.missing:
+                missing, found = _with_codes(values, missing, found, self.file.missing)
             if plain:
                 return Numeric(np.where(missing, 0, values).astype(np.int64), missing, None, found)
             return Numeric(values, missing, cache(partial(self._read, self.as_text, column)), found)
@@ -132,12 +141,13 @@ class Scan:
 
     def _gaps(self, texts: Sequence[str]) -> tuple[list[str], Sequence[str]]:
         """Those of `texts` that are missing values among numbers, and their markers."""
-        listed = self.file.missing
-        gaps = [
-            t
-            for t in texts
-            if not t.strip() or (t.strip().lower() in MARKERS if listed is None else t.strip() in listed)
-        ]
+        stripped, listed = list(map(str.strip, texts)), self.file.missing
+        markers = (
+            {t for t in stripped if t.lower() in MARKERS}
+            if listed is None
+            else listed_among(stripped, listed)
+        )
+        gaps = [text for text in texts if text.strip() in {"", *markers}]
         return gaps, sorted(set(map(str.strip, gaps)) - {""})
 
     def _number(self, cell: str, sample: Sequence[str], plain: bool) -> str:
@@ -146,7 +156,8 @@ class Scan:
             number = f"TRY_CAST({cell} AS BIGINT)"
             doubts = [f"{number}::VARCHAR != {cell}", f"strlen({cell}) > 15"]
         else:
-            marks = self.file.decimal or marks_shown(map(str.strip, sample)) or self.likely or "."
+            assumed = "." if self.likely in (None, ".") else ".,"
+            marks = self.file.decimal or marks_shown(map(str.strip, sample)) or assumed
             pointed = f"replace({cell}, ',', '.')" if marks == "," else cell
             number = f"nullif(TRY_CAST({pointed} AS DOUBLE), 'nan')"
             doubts = [f"contains({cell}, '{sign}')" for sign in self.leniencies if sign != marks]
@@ -155,11 +166,23 @@ class Scan:
         return f"CASE WHEN NOT ({' OR '.join(doubts) or 'false'}) THEN {number} END"
 
 
+def _with_codes(
+    values: NDArray[Any], missing: Booleans, markers: Sequence[str], listed: Sequence[str]
+) -> tuple[Booleans, list[str]]:
+    """The missing cells and their markers, once the `listed` numbers are among them."""
+    # A Python float is compared in the array's own precision, so that -99.9 is found among float32s.
+    coded = {text: values == number for text in listed if (number := plain_number(text)) is not None}
+    found = [text for text, rows in coded.items() if rows.any()]
+    return np.logical_or.reduce([missing, *coded.values()]), sorted({*markers, *found})
+
+
 def typed_numbers(masked: NDArray[Any], file: File) -> Numeric:
     """A column whose own type is a number or a truth."""
     values = np.ma.getdata(masked)
-    codes = [code for code in map(meaning, file.missing or ()) if isinstance(code, float)]
-    return Numeric(values, np.ma.getmaskarray(masked) | np.isnan(values) | np.isin(values, codes))
+    missing, markers = _with_codes(
+        values, np.ma.getmaskarray(masked) | np.isnan(values), (), file.missing or ()
+    )
+    return Numeric(values, missing, markers=markers)
 
 
 def are_numbers(sample: Sequence[str]) -> bool:

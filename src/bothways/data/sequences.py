@@ -3,7 +3,7 @@
 import datetime
 import numbers
 import sys
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bothways.arrays import Booleans
-from bothways.data.cells import Cells, Numeric, Text
+from bothways.arrays import Booleans, Integers
+from bothways.data.cells import MARKERS, Cells, Numeric, Text
 from bothways.errors import InputError, quoted
 
 _PLAIN_NUMBERS = (int, float, np.bool_, np.integer, np.floating)
@@ -67,13 +67,18 @@ def _of_array(name: str, array: NDArray[Any]) -> Cells:
     if kind == "M" and len(values):
         distinct, codes = np.unique(values, return_inverse=True)
         texts = np.strings.replace(np.datetime_as_string(distinct, unit="auto"), "T", " ")
-        return Text(codes, np.where(np.isnat(distinct), "", texts).tolist()).cleaned(typed=True)
+        return typed_text(codes, np.where(np.isnat(distinct), "", texts).tolist())
     if kind in "MOUST":
         return _of_objects(name, values.tolist())
     advice = (
         "Divide by a unit, such as np.timedelta64(1, 's')." if kind == "m" else "Pass real numbers or text."
     )
     raise InputError(f"{name} holds values of the type {values.dtype}. {advice}")
+
+
+def typed_text(codes: Integers, texts: Sequence[str]) -> Text:
+    """Text that a program has made, which has a missing value of its own and means its letter case."""
+    return Text(codes, texts, case="keep").cleaned(own_gaps=MARKERS)
 
 
 def with_gaps(present: Cells, gaps: Booleans) -> Cells:
@@ -103,7 +108,7 @@ def _of_objects(name: str, values: list[Any] | tuple[Any, ...]) -> Cells:
         values = [_text_of(name, value) for value in values]
     code_of = {text: code for code, text in enumerate(dict.fromkeys(values))}
     codes = np.fromiter(map(code_of.__getitem__, values), dtype=np.int64, count=len(values))
-    return Text(codes, list(code_of)).cleaned(typed=True)
+    return typed_text(codes, list(code_of))
 
 
 def _has_long_ints(values: Iterable[object], kinds: set[type], array: NDArray[Any]) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from bothways.data.cells import Cells, Text, as_text
-from bothways.data.sequences import cells_of, with_gaps
+from bothways.data.cells import Cells, Text, as_categories, as_text
+from bothways.data.sequences import cells_of, typed_text, with_gaps
 from bothways.errors import InputError
 
 
@@ -40,15 +40,10 @@ def _of_bare_array(name: str, values: Any) -> Cells:
 
 def _of_full_series(name: str, series: nw.Series[Any]) -> Cells:
     dtype = series.dtype
-    if dtype in (nw.Categorical, nw.Enum) and (dtype == nw.Enum or series.implementation.is_pandas()):
+    if dtype in (nw.Categorical, nw.Enum):
         return _of_categories(name, series)
-    if dtype in (nw.String, nw.Categorical) and not _is_plain_objects(series):
-        series = series.cast(nw.String)
-        texts = series.unique(maintain_order=True).to_list()
-        codes = (
-            series.replace_strict(texts, list(range(len(texts))), return_dtype=nw.Int64) if texts else series
-        )
-        return Text(np.array(codes.to_numpy(), dtype=np.int64), texts).cleaned(typed=True)
+    if dtype in (nw.String, nw.Int128, nw.UInt128) and not _is_plain_objects(series):
+        return _of_strings(series)
     if dtype.is_decimal() or (isinstance(dtype, nw.Datetime) and dtype.time_zone):
         return cells_of(name, series.to_list())
     return cells_of(name, series.to_numpy())
@@ -59,18 +54,27 @@ def _is_plain_objects(series: nw.Series[Any]) -> bool:
     return series.implementation.is_pandas() and bool(series.to_native().dtype == object)
 
 
+def _of_strings(series: nw.Series[Any]) -> Text:
+    series = series.cast(nw.String)
+    texts = series.unique(maintain_order=True).to_list()
+    codes = series.replace_strict(texts, list(range(len(texts))), return_dtype=nw.Int64) if texts else series
+    return typed_text(np.array(codes.to_numpy(), dtype=np.int64), texts)
+
+
 def _of_categories(name: str, series: nw.Series[Any]) -> Text:
-    if series.implementation.is_pandas():
-        categorical = series.to_native().astype("category").cat
+    native, ordered = series.to_native(), series.dtype == nw.Enum
+    if series.implementation.is_pyarrow():
+        joined = native.unify_dictionaries().combine_chunks()
+        codes, levels, ordered = joined.indices.to_numpy(), joined.dictionary.to_pylist(), joined.type.ordered
+        if not ordered and joined.indices.unique().to_pylist() == list(range(len(levels))):
+            return as_categories(_of_strings(series))  # Levels in the order of the rows were not declared.
+    elif series.implementation.is_pandas():
+        categorical = native.astype("category").cat
         codes, levels = categorical.codes.to_numpy(), categorical.categories.tolist()
+    elif ordered:
+        codes, levels = native.to_physical().to_numpy(), list(native.dtype.categories)
     else:
-        codes, levels = series.to_native().to_physical().to_numpy(), list(series.to_native().dtype.categories)
-    cells = as_text(cells_of(name, levels))
-    declared = series.dtype == nw.Enum
-    # An order that pandas made up by sorting text would put "10" before "2".
-    texts = [cells.texts[code] for code in cells.codes.tolist()]
-    ordered = declared or texts != sorted(texts)
-    cells = replace(cells, codes=np.where(cells.missing, -1, np.arange(len(texts))), texts=texts)
-    return replace(
-        cells, codes=cells.codes[codes], ordered=ordered, case="keep" if declared else None, categorical=True
-    )
+        return as_categories(_of_strings(series))
+    each = replace(as_text(cells_of(name, levels)), case="keep")
+    named = [each.texts[code] for code in each.codes.tolist() if code >= 0]
+    return as_categories(each, named, ordered).take(codes)

@@ -38,6 +38,7 @@ class Survey:
 
 def _lines_with(word: bytes, block: bytes, at: int) -> Iterator[str]:
     while (at := block.find(word, at)) >= 0:
-        start = max(block.rfind(b"\n", 0, at) + 1, at - _LONGEST_LINE)
-        yield block[start : start + _LONGEST_LINE].partition(b"\n")[0].decode(errors="ignore")
+        start, end = block.rfind(b"\n", 0, at) + 1, block.find(b"\n", at)
+        if start < end < start + _LONGEST_LINE:
+            yield block[start:end].decode()
         at += len(word)

@@ -1,24 +1,49 @@
 """What every source of named columns looks like, and how a name finds its column."""
 
+from __future__ import annotations
+
 import os
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
-from bothways.data.cells import Cells
+from bothways.data.cells import Cells, Text
 from bothways.data.columns import Column
-from bothways.data.file import File
+from bothways.data.dropped import NOTHING, Dropped
+from bothways.data.file import TOTALS, File
 from bothways.data.labels import folded
 from bothways.data.large import Large
-from bothways.data.sequences import cells_of, is_single
-from bothways.data.totals import TOTAL_PROBLEM, ends_in_total
-from bothways.errors import InputError, quoted, suggestion
+from bothways.data.subset import Subset
+from bothways.errors import InputError, one_of, quoted, suggestion
+
+if TYPE_CHECKING:
+    from bothways.data.selection import Selection
+
+# What pandas, Arrow and readr call a column of row numbers that was saved without a name.
+_NAMELESS = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.1")
 
 
 class Table(ABC):
+    """`stored_index` names the columns that were a frame's index when it was saved."""
+
     names: Sequence[str]
+    stored_index: Collection[str] = ()
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the columns that hold data, which "." stands for in a formula."""
+        return [
+            name for name in self.names if not _NAMELESS.fullmatch(name) and name not in self.stored_index
+        ]
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        """The files or frames whose rows it has."""
+        return ()
 
     @abstractmethod
     def read(self, wanted: Sequence[str]) -> list[Column]:
@@ -30,13 +55,37 @@ class Table(ABC):
 
 
 class Source(Table):
-    """One file, sheet or frame, which messages call `source`."""
+    """One file, sheet or frame, which messages call `source`.
+
+    Attributes
+    ----------
+    index
+        That of pandas, of the columns that were last read.
+    left_out, code_page
+        As in `Dropped`.
+    """
 
     source: str
+    index: Any = None
+    left_out: Mapping[str, int] = MappingProxyType({})
+    code_page: str | None = None
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        return [self]
 
     @abstractmethod
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         """The columns at some different indices of `names`."""
+
+    @property
+    @abstractmethod
+    def labelling(self) -> Sequence[int]:
+        """Those of the first columns that may hold text."""
+
+    @abstractmethod
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        """Some columns of a short table, or else their ends, and whether they are whole."""
 
     def column_name(self, index: int) -> str:
         return f"{self.source}, column {quoted(self.names[index])}"
@@ -50,9 +99,26 @@ class Source(Table):
     def columns(self, indices: Sequence[int], cells: Sequence[Cells], start: int = 0) -> list[Column]:
         """Of cells that begin in the row `start`."""
         return [
-            Column(self.names[index], own, partial(self._place, index, start))
+            Column(
+                self.names[index],
+                self.declared(index, own),
+                partial(self._place, index, start),
+                dropped=self._dropped(own, start),
+            )
             for index, own in zip(indices, cells, strict=True)
         ]
+
+    def declared(self, index: int, cells: Cells) -> Cells:
+        """The `cells` of a column, with what its type says of them."""
+        return cells
+
+    def _dropped(self, cells: Cells, start: int) -> Dropped:
+        """The rows that were left out count once, with the first block."""
+        if not self.left_out and not self.code_page:
+            return NOTHING
+        has_accents = isinstance(cells, Text) and not all(map(str.isascii, cells.texts))
+        left_out = {} if start else dict(self.left_out)
+        return Dropped(left_out=left_out, code_page=self.code_page if has_accents else None)
 
     def read(self, wanted: Sequence[str]) -> list[Column]:
         indices = self.indices(wanted)
@@ -60,13 +126,22 @@ class Source(Table):
         columns = dict(
             zip(distinct, self.columns(distinct, self.cells(distinct) if wanted else ()), strict=True)
         )
-        for column in columns.values():
-            if ends_in_total(column.cells):
-                raise column.error(len(column) - 1, TOTAL_PROBLEM)
         return [columns[index] for index in indices]
 
+    def at_rows(
+        self, indices: Sequence[int], cells: Sequence[Cells], rows: Callable[[int], str]
+    ) -> list[Column]:
+        """The columns of an excerpt, whose `rows` have names of their own."""
+        return [
+            Column(self.names[index], own, partial(self._place_in, index, rows))
+            for index, own in zip(indices, cells, strict=True)
+        ]
+
     def _place(self, index: int, start: int, row: int) -> str:
-        return f"{self.column_name(index)}, {self.row_name(start + row)}"
+        return self._place_in(index, self.row_name, start + row)
+
+    def _place_in(self, index: int, rows: Callable[[int], str], row: int) -> str:
+        return f"{self.column_name(index)}, {rows(row)}"
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> list[int]:
@@ -98,35 +173,31 @@ def by_position(name: str) -> Callable[[int], str]:
     return lambda row: f"{name}, position {row}"
 
 
-@dataclass
-class MemoryTable(Source):
-    """A dict or a frame. `fetch` gives the sequences at the indices of some `names`."""
-
-    names: Sequence[str]
-    fetch: Callable[[Sequence[int]], Sequence[object]]
-    source: str = "data"
-
-    def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
-        return [
-            cells_of(self.column_name(index), [values] if is_single(values) else values)
-            for index, values in zip(indices, self.fetch(indices), strict=True)
-        ]
-
-    def row_name(self, row: int) -> str:
-        return f"position {row}"
-
-
-def open_table(data: object, wanted: Sequence[str] = ()) -> Table:
+def open_table(data: object, wanted: Sequence[str] = ()) -> Selection:
     """Whatever `data=` takes, as a table. `wanted` names help to tell a file's header from its title."""
-    if isinstance(data, Table):
+    from bothways.data.selection import Selection  # imports this module
+
+    if isinstance(data, Selection):
         return data
+    subset, condition = data if isinstance(data, Subset) else Subset(data), None
+    if not (subset.where is None or (isinstance(subset.where, str) and not subset.where)):
+        from bothways.data.conditions import Condition
+
+        condition = Condition.parse(subset.where, "where")
+        condition = condition.for_parts() if subset.added else condition
+    totals = subset.totals or (subset.data.totals if isinstance(subset.data, File) else None) or "refuse"
+    return Selection(_opened(subset.data, wanted), condition, one_of("totals", totals, TOTALS) == "keep")
+
+
+def _opened(data: object, wanted: Sequence[str]) -> Table:
     if isinstance(data, str | os.PathLike | File):
         from bothways.data.files import Files
 
         return Files(data if isinstance(data, File) else File(data), wanted)
     if isinstance(data, Mapping):
-        sequences = list(data.values())
-        return MemoryTable(list(map(str, data)), lambda indices: [sequences[i] for i in indices])
+        from bothways.data.memory import DictTable
+
+        return DictTable(data)
     from bothways.data.frames import open_frame
 
     return open_frame(data)

@@ -1,82 +1,121 @@
 """Parquet and JSON Lines, which know their columns' names and have a missing value of their own."""
 
 import itertools
-from collections.abc import Sequence
-from functools import cached_property
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from bothways.data.cells import Cells
+import duckdb
+
+from bothways.data.cells import MARKERS, Cells, as_categories
+from bothways.data.columns import Column
 from bothways.data.file import File
 from bothways.data.labels import folded
+from bothways.data.memory import shown_rows
+from bothways.data.paths import reading
 from bothways.data.queries import NUMBER_TYPES, Query, numbered_parquet
 from bothways.data.scan import Scan, typed_numbers
 from bothways.data.tables import Source, find_column
-from bothways.data.totals import TOTAL_PROBLEM, summary_cell
+from bothways.data.totals import END_ROWS, LEADING_COLUMNS
 from bothways.data.workspace import Workspace
 from bothways.errors import InputError, quoted
 
-# Totals belong to reports, which are short. In a longer file only the used columns are searched for one.
-_REPORT_CELLS = 20_000
-
 
 class _TypedFile(Source):
+    """`length` counts the rows."""
+
+    length: int
+
     def __init__(self, workspace: Workspace, source: str, file: File) -> None:
         self._workspace, self.source, self._file = workspace, source, file
 
+    def _scan(self, rows: str) -> Scan:
+        return Scan(self._workspace, rows, self._file, own_gaps=MARKERS)
+
     def _text(self, cell: str, rows: str) -> Cells:
-        scan = Scan(self._workspace, f"(SELECT {cell} AS cell FROM {rows})", self._file, typed=True)
+        scan = self._scan(f"(SELECT {cell} AS cell FROM {rows})")
         return scan.cells({"cell": scan.first_cells("cell")})[0][0]
 
-    def _refuse_totals(self, length: int, rows_as_lists: str) -> None:
-        if length * len(self.names) <= _REPORT_CELLS:
-            rows = [[cell or "" for cell in row] for (row,) in self._workspace.rows(rows_as_lists)]
-            if found := summary_cell(rows):
-                raise InputError(
-                    f"{self.source}, {self.row_name(found[0])}: {quoted(found[1])} {TOTAL_PROBLEM}"
-                )
+    def _excerpt(self, indices: Sequence[int], cells: Sequence[str], rows: str) -> tuple[list[Column], bool]:
+        """From the SQL for each column's text."""
+        shown, query = shown_rows(self.length), f"SELECT {', '.join(cells)} FROM {rows}"
+        if not indices or not self.length:
+            return [], True
+        ends = [""] if len(shown) == self.length else [f"LIMIT {END_ROWS}", f"OFFSET {shown[END_ROWS]}"]
+        with reading(self.source):
+            found = [row for end in ends for row in self._workspace.rows(f"{query} {end}")]
+        texts = [self._scan("").listed(column) for column in zip(*found, strict=True)]
+        return self.at_rows(indices, texts, lambda row: self.row_name(int(shown[row]))), len(ends) == 1
 
 
 class Parquet(_TypedFile):
-    def __init__(self, workspace: Workspace, path: Path, source: str, file: File) -> None:
-        super().__init__(workspace, source, file)
-        self._name = name = workspace.file(path)
-        self._rows = f"read_parquet({name}, hive_partitioning = false)"
+    """`partition` has the columns that the file's folders name, whose text is that of every row."""
+
+    def __init__(
+        self, workspace: Workspace, path: Path, source: str, file: File, partition: Mapping[str, str]
+    ) -> None:
+        super().__init__(workspace, source, replace(file, case=file.case or "keep"))
+        self._path, self._name = path, workspace.file(path)
+        self._rows = f"read_parquet({self._name}, hive_partitioning = false)"
         # From the schema, since DuckDB renames a column "X" that follows an "x".
-        _root, *fields = workspace.rows(f"SELECT name, num_children FROM parquet_schema({name})")
+        _root, *fields = workspace.rows(f"SELECT name, num_children FROM parquet_schema({self._name})")
         names, nested = [], 0
         for name, children in fields:
             if not nested:
                 names.append(name)
             nested = max(nested - 1, 0) + (children or 0)
-        self.names = names
-
-    @cached_property
-    def length(self) -> int:
-        return int(self._workspace.rows(f"SELECT count(*) FROM {self._rows}")[0][0])
+        added = {name: workspace.constant(text) for name, text in partition.items() if name not in names}
+        self.names, self._stored = [*names, *added], len(names)
+        self._sql = [*(f"#{index + 1}" for index in range(len(names))), *added.values()]
+        self._types = [row[1] for row in workspace.rows(f"DESCRIBE FROM {self._rows}")] + ["VARCHAR"] * len(
+            added
+        )
+        self.length = int(workspace.rows(f"SELECT count(*) FROM {self._rows}")[0][0])
+        keys = f"SELECT key, CASE WHEN key = 'pandas' THEN value END FROM parquet_kv_metadata({self._name})"
+        self._metadata = dict(workspace.rows(keys))
+        self._levels: dict[int, tuple[Sequence[str], bool] | None] = {}
+        self.stored_index, self._categories = _pandas_columns(self._metadata.get(b"pandas"))
 
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
-        columns = [self._column(index) for index in indices]
-        self._refuse_report()
-        return columns
+        return [self._column(index) for index in indices]
+
+    @property
+    def labelling(self) -> Sequence[int]:
+        stored = [i for i, name in enumerate(self.names) if name in self.stored_index]
+        return [
+            i for i in {*range(min(self._stored, LEADING_COLUMNS)), *stored} if self._types[i] == "VARCHAR"
+        ]
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        return self._excerpt(indices, [f"{self._sql[index]}::VARCHAR" for index in indices], self._rows)
+
+    def declared(self, index: int, cells: Cells) -> Cells:
+        if index not in self._levels:
+            self._levels[index] = self._levels_of(index)
+        return cells if (levels := self._levels[index]) is None else as_categories(cells, *levels)
+
+    def _levels_of(self, index: int) -> tuple[Sequence[str], bool] | None:
+        """DuckDB reads the labels alone. Of categories that are not text, the file keeps no order."""
+        if index < self._stored and self._types[index] == "VARCHAR" and b"ARROW:schema" in self._metadata:
+            from pyarrow import ArrowException
+
+            from bothways.data.arrow import parquet_levels
+
+            with reading(self.source, ArrowException):
+                return parquet_levels(self._path, index)
+        return ((), False) if self.names[index] in self._categories else None
 
     def query(self, indices: Sequence[int]) -> Query:
-        self._refuse_report()
         texts = list(map(self._is_text, indices))
         columns = ", ".join(
-            f"#{index + 1}{'::VARCHAR' * texts[i]} AS c{i}" for i, index in enumerate(indices)
+            f"{self._sql[index]}{'::VARCHAR' * texts[i]} AS c{i}" for i, index in enumerate(indices)
         )
-        scan = Scan(self._workspace, f"(SELECT {columns} FROM {self._rows})", self._file, typed=True)
+        scan = self._scan(f"(SELECT {columns} FROM {self._rows})")
         samples = [scan.first_cells(f"c{i}") if text else None for i, text in enumerate(texts)]
         hidden = "file_row_number" in map(str.lower, self.names)
         numbered = None if hidden else numbered_parquet(self._name, columns)
         return Query(self, indices, scan, samples, numbered, self.length)
-
-    def _refuse_report(self) -> None:
-        self._refuse_totals(self.length, f"SELECT [UNPACK(COLUMNS(*)::VARCHAR)] FROM {self._rows}")
-
-    @cached_property
-    def _types(self) -> list[str]:
-        return [row[1] for row in self._workspace.rows(f"DESCRIBE FROM {self._rows}")]
 
     def _is_text(self, index: int) -> bool:
         kind = self._types[index]
@@ -86,21 +125,47 @@ class Parquet(_TypedFile):
 
     def _column(self, index: int) -> Cells:
         if self._is_text(index):
-            return self._text(f"#{index + 1}::VARCHAR", self._rows)
-        [masked] = self._workspace.arrays(f"SELECT #{index + 1} FROM {self._rows}")
+            return self._text(f"{self._sql[index]}::VARCHAR", self._rows)
+        [masked] = self._workspace.arrays(f"SELECT {self._sql[index]} FROM {self._rows}")
         return typed_numbers(masked, self._file)
+
+
+def _pandas_columns(metadata: bytes | None) -> tuple[list[str], list[str]]:
+    """The names of the columns that were the index, and of those that were categorical."""
+    try:
+        about = json.loads(metadata or "{}")
+        categorical = [
+            each["field_name"] for each in about["columns"] if each["pandas_type"] == "categorical"
+        ]
+        return [name for name in about["index_columns"] if isinstance(name, str)], categorical
+    except (ValueError, KeyError, TypeError):
+        return [], []
+
+
+def _objects(workspace: Workspace, path: Path) -> str:
+    name = workspace.file(path)
+    return (
+        f"read_json_objects({name}, format = 'auto', compression = 'uncompressed', hive_partitioning = false)"
+    )
+
+
+def holds_json(workspace: Workspace, path: Path) -> bool:
+    """Whether DuckDB can read an object from the file."""
+    try:
+        return workspace.rows(f"SELECT json_type(json) FROM {_objects(workspace, path)} LIMIT 1") == [
+            ("OBJECT",)
+        ]
+    except duckdb.InvalidInputException:
+        return False
 
 
 class JsonLines(_TypedFile):
     """One object per line; also one array of such objects."""
 
-    def __init__(self, workspace: Workspace, path: Path, source: str, file: File, is_array: bool) -> None:
+    def __init__(self, workspace: Workspace, path: Path, source: str, file: File) -> None:
         super().__init__(workspace, source, file)
-        self._path, self._is_array = path, is_array
-        self._rows = workspace.table(
-            f"SELECT json FROM read_json_objects({workspace.file(path)}, compression = 'uncompressed', "
-            f"format = '{'array' if is_array else 'newline_delimited'}', hive_partitioning = false)"
-        )
+        self._path, self._rows = path, workspace.table(f"SELECT json FROM {_objects(workspace, path)}")
+        self.length = int(workspace.rows(f"SELECT count(*) FROM {self._rows}")[0][0])
         odd = f"SELECT rowid, json FROM {self._rows} WHERE NOT starts_with(json, '{{') LIMIT 1"
         for row, text in workspace.rows(odd):
             raise InputError(
@@ -112,9 +177,14 @@ class JsonLines(_TypedFile):
         self.names = list(dict.fromkeys(itertools.chain.from_iterable(self._shapes)))
 
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
-        columns = [self._column(self.names[i]) for i in indices]
-        self._refuse_totals(len(columns[0]), f"SELECT {self._extract(self.names)} FROM {self._rows}")
-        return columns
+        return [self._column(self.names[i]) for i in indices]
+
+    @property
+    def labelling(self) -> Sequence[int]:
+        return range(min(len(self.names), LEADING_COLUMNS))
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        return self._excerpt(indices, [f"{self._extract([self.names[i]])}[1]" for i in indices], self._rows)
 
     def _column(self, name: str) -> Cells:
         """Each object may spell the key its own way."""
@@ -128,8 +198,7 @@ class JsonLines(_TypedFile):
         return f"json_extract_string(json, {self._workspace.constant(pointers)})"
 
     def row_name(self, row: int) -> str:
-        if self._is_array:
-            return super().row_name(row)
+        """The number of its line, if each object has one to itself."""
         with self._path.open("rb") as stream:
-            numbers = (number for number, line in enumerate(stream, start=1) if line.strip())
-            return f"row {next(itertools.islice(numbers, row, None))}"
+            numbers = [number for number, line in enumerate(stream, start=1) if line.strip()]
+        return f"row {numbers[row] if len(numbers) == self.length else row + 1}"

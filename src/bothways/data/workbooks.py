@@ -4,7 +4,7 @@ import csv
 import datetime
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,10 @@ from xml.etree import ElementTree
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from bothways.data.delimited import Delimited
-from bothways.data.dialects import Dialect
 from bothways.data.file import File
 from bothways.data.labels import folded
 from bothways.data.layout import MOST_TITLE_ROWS, header_with
-from bothways.data.tables import Table
+from bothways.data.tables import Source
 from bothways.data.workspace import Workspace
 from bothways.errors import InputError, quoted, suggestion
 
@@ -26,9 +25,13 @@ MOST_SHEET_CELLS = 50_000_000
 _SHORTEST_SHARED_CELL = len('<c t="s"><v/></c>')
 _POINT_FOR_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 _FILLED_CELL = re.compile(rb'[<:]c [^<>]*?r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+# The first and the last cell of a range, each as its row and column.
+Span = tuple[tuple[int, int], tuple[int, int]]
 
 
-def open_workbook(workspace: Workspace, path: Path, source: str, file: File, wanted: Sequence[str]) -> Table:
+def open_workbook(workspace: Workspace, path: Path, source: str, file: File, wanted: Sequence[str]) -> Source:
     try:
         if zipfile.is_zipfile(path):
             _check_size(path, source)
@@ -36,7 +39,7 @@ def open_workbook(workspace: Workspace, path: Path, source: str, file: File, wan
             name = _choose_sheet(workbook, source, file.sheet, wanted)
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            _fill_merged(rows, sheet.merged_cell_ranges or [])
+            _fill_merged(rows, sheet.merged_cell_ranges or _merged_in_ods(path, name))
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(
             f"{source} cannot be read as a workbook ({quoted(error, 100)}). Save it again, as xlsx or CSV."
@@ -48,9 +51,9 @@ def open_workbook(workspace: Workspace, path: Path, source: str, file: File, wan
             map(shown, row) for row in rows
         )
     # A sheet's numbers say nothing of how someone typed those that it holds as text.
-    typed = {cell for row in rows for cell in row if isinstance(cell, str)}
-    likely = ".," if any(map(_POINT_FOR_THOUSANDS.fullmatch, typed)) else None
-    return Delimited(workspace, text, f"{source}, sheet {quoted(name)}", file, wanted, (Dialect(), likely))
+    typed = ((i, cell) for row in rows for i, cell in enumerate(row) if isinstance(cell, str))
+    doubtful = {i for i, cell in typed if _POINT_FOR_THOUSANDS.fullmatch(cell)}
+    return Delimited(workspace, text, f"{source}, sheet {quoted(name)}", file, wanted, doubtful)
 
 
 def _check_size(path: Path, source: str) -> None:
@@ -141,12 +144,38 @@ def _choose_sheet(
     return choices[0]
 
 
-def _fill_merged(rows: list[list[Any]], ranges: Sequence[tuple[tuple[int, int], tuple[int, int]]]) -> None:
-    """A label that is merged down a column belongs to each of its rows."""
-    for (top, left), (bottom, right) in ranges:
-        if left == right and top < len(rows) and left < len(rows[top]) and isinstance(rows[top][left], str):
+def _fill_merged(rows: list[list[Any]], ranges: Iterable[Span]) -> None:
+    """A cell that is merged down a column belongs to each of its rows."""
+    for (top, left), (bottom, _) in ranges:
+        if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
+
+
+def _merged_in_ods(path: Path, sheet: str) -> Iterator[Span]:
+    """Calamine reports those of other workbooks only."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        if "content.xml" not in archive.namelist():
+            return
+        with archive.open("content.xml") as stream:
+            name, row = None, 0
+            for event, element in ElementTree.iterparse(stream, ("start", "end")):
+                if event == "start" and element.tag == f"{_ODS}table":
+                    name, row = element.get(f"{_ODS}name"), 0
+                elif event == "end" and element.tag == f"{_ODS}table-row":
+                    yield from _spans(element, row) if name == sheet else ()
+                    row += int(element.get(f"{_ODS}number-rows-repeated", 1))
+                    element.clear()
+
+
+def _spans(cells: ElementTree.Element, row: int) -> Iterator[Span]:
+    column = 0
+    for cell in cells:
+        if (height := int(cell.get(f"{_ODS}number-rows-spanned", 1))) > 1:
+            yield (row, column), (row + height - 1, column)
+        column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
 
 
 def _shown(cell: object, decimal: str = ".") -> str:

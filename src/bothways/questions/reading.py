@@ -12,12 +12,13 @@ import numpy as np
 
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.data.columns import Column
+from bothways.data.indexes import is_labelled
 from bothways.data.labels import Labels
 from bothways.data.large import Large, UnreducibleError, merged_tallies
-from bothways.data.rows import Dropped, Rows, assembled, named_columns, select
+from bothways.data.memory import QueryTable
+from bothways.data.rows import PART_OF_BY, Dropped, Rows, assembled, named_columns, select, with_table
 from bothways.data.sequences import is_single
-from bothways.data.tables import Table, find_columns, open_table
-from bothways.data.totals import may_hold_total
+from bothways.data.tables import Table, find_columns
 from bothways.errors import InputError
 from bothways.statistics.precision import standardised
 
@@ -34,28 +35,40 @@ MOST_VALUES, MOST_VALUES_IN_CLUSTERS = 1000, 16
 
 @dataclass(frozen=True, eq=False)
 class Origin(Generic[Whole]):
-    """The way back to the rows of a table that was reduced. It stays in the process that opened the table.
+    """Where some rows came from, and the way back to them. It stays in the process that opened the table.
 
     Attributes
     ----------
     load
-        Gives the same thing with all its rows in memory.
+        Gives the same thing with all its rows in memory, if they were reduced.
     parts
         The rows in blocks, if some of them only have stand-ins here.
+    index, query
+        As in `Rows`, but the index is that of these rows alone.
+    kept
+        Marks these rows among those given, where that only holds together with `index` or `query`.
     """
 
     load: Callable[[], Whole] | None = None
     parts: Parts | None = None
+    index: Any = None
+    query: QueryTable | None = None
+    kept: Booleans | None = None
 
     def __reduce__(self) -> tuple[type[Origin[Whole]], tuple[()]]:
         return type(self), ()
 
     def then(self, step: Callable[[Whole], Other]) -> Origin[Other]:
         load = self.load
-        return Origin(load and (lambda: step(load())), self.parts)
+        return Origin(load and (lambda: step(load())), self.parts, self.index, self.query, self.kept)
+
+    def take(self, rows: Integers) -> Origin[Whole]:
+        """Of one group's rows. An index says which rows of two groups belong together only if it repeats."""
+        index = None if self.index is None or self.index.is_unique else self.index[rows]
+        return Origin(self.load, self.parts, index)
 
     def of_group(self, label: str, step: Callable[[Whole], Whole]) -> Origin[Whole]:
-        return replace(self.then(step), parts=self.parts and self.parts.of_group(label))
+        return Origin(self.then(step).load, self.parts and self.parts.of_group(label))
 
     def whole(self, needer: str) -> Whole:
         if self.load is None:
@@ -81,7 +94,14 @@ class Reading:
     def of(cls, columns: tuple[Any, ...], rows: Rows) -> Reading:
         labels = {name: column.labels() for name in LABELS if (column := rows.get(name)) is not None}
         repeats = next((each.repeats for each in rows.columns.values() if each.repeats is not None), None)
-        return cls(columns, labels, rows.kept if repeats is None else None, rows.dropped, repeats)
+        if repeats is not None:
+            return cls(columns, labels, None, rows.dropped, repeats)
+        index = rows.index if rows.index is None or len(rows) == len(rows.kept) else rows.index[rows.kept]
+        # Positions outlive the index, in a saved file. Without it they say nothing of rows in any order.
+        by_label = index is not None and "by" not in labels and is_labelled(index)
+        is_placed = rows.query is None and not (by_label and not index.is_monotonic_increasing)
+        origin = Origin[Reading](index=index, query=rows.query, kept=rows.kept)
+        return cls(columns, labels, rows.kept if is_placed else None, rows.dropped, origin=origin)
 
     @property
     def n(self) -> int:
@@ -121,18 +141,19 @@ def opened(
     data: object, arguments: Mapping[str, object], read: Callable[[Rows], tuple[Any, ...]]
 ) -> tuple[Any, Reader | None]:
     """`data`, opened only once, and its reader if all the arguments are its columns or single numbers."""
-    given = {argument: value for argument, value in arguments.items() if value is not None}
+    table, given = with_table(data, arguments)
     named = named_columns(given)
-    if data is None or not named or not all(key in named or is_single(given[key]) for key in given):
-        return data, None
-    table = open_table(data, list(named.values()))
+    if table is None or not all(key in named or is_single(given[key]) for key in given):
+        return table, None
     try:
         indices = dict(zip(named, find_columns(list(named.values()), table.names, ""), strict=True))
     except InputError:
         return table, None  # reading it says which file lacks the column
     names = {index: named[argument] for argument, index in indices.items()}
     place_of = {index: place for place, index in enumerate(names)}
-    return table, Reader(given, list(names.values()), {key: place_of[i] for key, i in indices.items()}, read)
+    places = {key: place_of[i] for key, i in indices.items()}
+    labels = [*LABELS, *(key for key in given if key.startswith(PART_OF_BY))]
+    return table, Reader(given, list(names.values()), places, read, labels=labels)
 
 
 def read_rows(
@@ -150,7 +171,7 @@ def read_rows(
     with suppress(UnreducibleError):
         if reader is not None and (sources := table.large(reader.wanted)):
             reading = _reduced(sources, replace(reader, features=features), measured or features is not None)
-            again = partial(_loaded_again, table, arguments, read, reading.n)
+            again = partial(_loaded_again, table, arguments, read, features, reading)
             return replace(reading, origin=replace(reading.origin, load=again))
     return loaded(table, arguments, read)
 
@@ -166,12 +187,33 @@ def loaded(data: object, arguments: Mapping[str, object], read: Callable[[Rows],
 
 
 def _loaded_again(
-    table: Table, given: Mapping[str, object], read: Callable[[Rows], tuple[Any, ...]], rows: int
+    table: Table,
+    given: Mapping[str, object],
+    read: Callable[[Rows], tuple[Any, ...]],
+    features: Callable[..., Floats] | None,
+    first: Reading,
 ) -> Reading:
-    reading = loaded(table, given, read)
-    if reading.n != rows:
-        raise InputError(f"The table had {rows:,} rows to use, and now has {reading.n:,}. Ask again.")
-    return reading
+    again = loaded(table, given, read)
+    if again.n != first.n or not _have_same_sums(first, again, features):
+        raise InputError(
+            "The table has changed since it was first read, and its rows are needed again. "
+            "Ask again from the start."
+        )
+    return again
+
+
+@np.errstate(all="ignore")
+def _have_same_sums(first: Reading, again: Reading, features: Callable[..., Floats] | None) -> bool:
+    """Of the numbers, or of the `features` whose sums the first reading's stand-ins have kept."""
+    pairs = zip(first.columns, again.columns, strict=True)
+    both = [np.concatenate(pair) for pair in pairs if isinstance(pair[0], np.ndarray)]
+    count = len(first.columns[-1])
+    weights = np.ones(count) if first.repeats is None else first.repeats
+    return all(
+        not abs(each[:count] @ weights - each[count:].sum(dtype=float))
+        > 1e-7 * abs(each[count:]).sum(dtype=float)
+        for each in (both if features is None else features(*both))
+    )
 
 
 @np.errstate(all="ignore")
@@ -190,7 +232,7 @@ def _reduced(sources: Sequence[Large], reader: Reader, measured: bool) -> Readin
 
 def _has_measurements(sources: Iterable[Large], reader: Reader) -> bool:
     most = MOST_VALUES_IN_CLUSTERS if "cluster" in reader.given else MOST_VALUES
-    values = [i for argument, i in reader.places.items() if argument not in LABELS]
+    values = [i for argument, i in reader.places.items() if argument not in reader.labels]
     return any(
         varieties[i] > most for source in sources for varieties in [source.varieties()] for i in values
     )
@@ -198,15 +240,9 @@ def _has_measurements(sources: Iterable[Large], reader: Reader) -> bool:
 
 def tally(sources: Sequence[Large], reader: Reader, placing: bool) -> Rows:
     """The distinct rows, whose columns have their `repeats`."""
-    return reader.rows(merged_tallies((_without_total(each.tally(placing)) for each in sources), placing))
+    return reader.rows(merged_tallies((each.tally(placing) for each in sources), placing))
 
 
 def _tallied(sources: Sequence[Large], reader: Reader, placing: bool) -> Reading:
     rows = tally(sources, reader, placing)
     return Reading.of(reader.read(rows), rows)
-
-
-def _without_total(columns: list[Column]) -> list[Column]:
-    if any(each.repeats is not None and may_hold_total(each.cells, each.repeats) for each in columns):
-        raise UnreducibleError
-    return columns

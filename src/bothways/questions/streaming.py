@@ -25,10 +25,10 @@ from bothways.data.large import (
     folded_in,
     picked,
 )
-from bothways.data.rows import Dropped
-from bothways.data.totals import ends_in_total, is_sum_of_rest
+from bothways.data.rows import Dropped, Rows
+from bothways.data.totals import is_sum_of_rest
 from bothways.errors import InputError
-from bothways.questions.reading import Origin, Reader, Reading
+from bothways.questions.reading import LABELS, Origin, Reader, Reading
 from bothways.statistics.stand_ins import FEWEST_CONDENSED, rows_by_kind, stand_ins, two_for_each
 
 Arrays = tuple[Any, ...]
@@ -37,7 +37,8 @@ Arrays = tuple[Any, ...]
 def streamed(sources: Sequence[Large], reader: Reader, placing: bool) -> Reading:
     clustered = "cluster" in reader.given
     found = condensed_table(sources, replace(reader, condense=two_for_each) if clustered else reader, placing)
-    labels = {name: column.labels() for name, column in found.labels.items()}
+    rows = Rows(found.labels, np.ones(len(found.repeats), dtype=bool), found.dropped)
+    labels = {name: column.labels() for name in LABELS if (column := rows.get(name)) is not None}
     parts = None if clustered else Parts(found.tables, reader, round(found.repeats.sum()))
     return Reading(found.columns, labels, None, found.dropped, found.repeats, Origin(parts=parts))
 
@@ -51,7 +52,9 @@ def condensed_table(sources: Sequence[Large], reader: Reader, placing: bool) -> 
     parts = (part for blocks in tables for part in _condensed_blocks(blocks, reader, placing))
     found = folded_in(parts, partial(_merged, reader, placing), lambda part: len(part.repeats))
     # In the order of the arguments, whichever block first had a gap in each.
-    dropped = replace(found.dropped, columns={name: n for name, n in found.gaps if n})
+    dropped = replace(
+        found.dropped, columns={name: n for name, n in found.gaps if n} | dict(found.dropped.columns)
+    )
     return replace(found, dropped=dropped, tables=tables)
 
 
@@ -73,15 +76,14 @@ class _Ending:
 
     total: float
     last: float
-    says_so: bool
 
     @classmethod
     def of(cls, column: Column) -> _Ending:
         cells = column.cells
         if not isinstance(cells, Numeric):
-            return cls(0, 0, ends_in_total(cells))
+            return cls(0, 0)
         total = cells.values.sum(where=~cells.missing, dtype=float)
-        return cls(float(total), 0 if cells.missing[-1] else float(cells.values[-1]), False)
+        return cls(float(total), 0 if cells.missing[-1] else float(cells.values[-1]))
 
 
 def _condensed_blocks(blocks: Blocks, reader: Reader, placing: bool) -> Iterator[Condensed]:
@@ -92,7 +94,7 @@ def _condensed_blocks(blocks: Blocks, reader: Reader, placing: bool) -> Iterator
         endings += [found[1]] if found[1] else []
         yield found[0]
     for own in zip(*endings, strict=True):
-        if own[-1].says_so or is_sum_of_rest(own[-1].last, sum(each.total for each in own)):
+        if is_sum_of_rest(own[-1].last, sum(each.total for each in own)):
             raise UnreducibleError
 
 
@@ -100,12 +102,12 @@ def _block(
     reader: Reader, columns: list[Column], placing: bool
 ) -> tuple[Condensed, list[_Ending]] | InputError:
     """An error is returned, so that the first in the table is raised, whichever block is done first."""
-    rows = reader.rows(columns)
     try:
+        rows = reader.rows(columns)
         arrays = reader.read(rows)
     except InputError as error:
         return error
-    labels = {name: column for name in reader.labels if (column := rows.get(name)) is not None}
+    labels = {name: rows.columns[name] for name in reader.labels if name in rows.columns}
     # From the block's own columns, whose places are quick to find and hold no mask.
     kept = np.flatnonzero(rows.kept)
     chosen, arrays, repeats = _condensed(reader, arrays, labels, None)

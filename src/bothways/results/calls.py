@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from pathlib import PureWindowsPath
 from typing import Any, ParamSpec, TypeVar
@@ -15,8 +15,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import scipy
 
+from bothways.data.subset import Subset, Texts
 from bothways.distributions.parameters import Parameterised
-from bothways.executors import computing_frames
+from bothways.execution import reading_on
 from bothways.version import __version__
 
 Arguments = ParamSpec("Arguments")
@@ -44,6 +45,8 @@ class Call:
     ----------
     columns, by
         The user's names for what was measured and for its groups, if there are any.
+    where
+        The condition on its rows, which holds for the rows that are added too.
     """
 
     text: str
@@ -51,20 +54,45 @@ class Call:
     columns: str = ""
     by: str = ""
     software: str = SOFTWARE
+    where: str | None = None
 
 
 def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
-    """Give what a public function returns its `call`, and let its `executor` compute its Dask frames."""
+    """Give what a public function returns its `call`, and see to the keywords that are about its table."""
     names = positional_names(function)
 
     @wraps(function)
     def recording(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Made:
-        with computing_frames(keywords.get("executor")):
-            made = function(*arguments, **keywords)
-        seeded = {**keywords, "seed": getattr(made, "seed", None)}
-        return _stamped(made, f"bw.{function.__name__}", None, _paired(names, arguments), seeded)
+        given, named = with_subset(names, arguments, keywords)
+        with reading_on(named.get("executor"), named.get("threads")):
+            made = function(*given, **named)
+        seeded = {**named, "seed": getattr(made, "seed", None)}
+        return _stamped(made, f"bw.{function.__name__}", None, _paired(names, given), seeded)
 
     return recording
+
+
+def with_subset(
+    names: Sequence[str], arguments: Sequence[Any], keywords: dict[str, Any], earlier: Call | None = None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The same arguments, with `where` and `totals` moved into `data`, so that no question need know of them.
+
+    `names` are those of the positional parameters. Rows that are added follow the `earlier` call's condition.
+    """
+    place = names.index("data") if "data" in names[: len(arguments)] else None
+    data = keywords.get("data") if place is None else arguments[place]
+    if data is None:
+        return tuple(arguments), keywords
+    keywords, subset = dict(keywords), data if isinstance(data, Subset) else Subset(data)
+    if isinstance(by := keywords.get("by"), list | tuple):
+        keywords["by"] = Texts(by)
+    wheres = (keywords.pop("where", None), subset.where, earlier.where if earlier else None)
+    where, totals = next((each for each in wheres if each is not None), None), keywords.pop("totals", None)
+    if where is not None or totals is not None:
+        data = replace(subset, where=where, totals=totals or subset.totals, added=earlier is not None)
+    if place is None:
+        return tuple(arguments), keywords | {"data": data}
+    return (*arguments[:place], data, *arguments[place + 1 :]), keywords
 
 
 def following(
@@ -100,6 +128,9 @@ def _stamped(
     positional: Sequence[tuple[str, object]],
     keywords: Mapping[str, object],
 ) -> Made:
+    subset = next((value for _, value in (*positional, *keywords.items()) if isinstance(value, Subset)), None)
+    where = subset.where if subset else earlier.where if earlier else None
+    keywords = {**keywords, "where": subset.where, "totals": subset.totals} if subset else keywords
     named = [(name, value) for name, value in keywords.items() if value is not None and name not in _SILENT]
     given = [*positional, *named]
     has_table = any(name in _TABLES and value is not None for name, value in given)
@@ -113,6 +144,7 @@ def _stamped(
         tuple(writer.left_out),
         _listed((each.columns for each in parents), " against ") or _listed(columns),
         _listed(each.by for each in parents) or writer.name(keywords.get("by")),
+        where=where,
     )
     return made
 
@@ -130,6 +162,8 @@ class _Writer:
 
     def name(self, column: object) -> str:
         """What the user calls a column."""
+        if isinstance(column, Texts) and column.are_columns:
+            return ", ".join(column)
         name = column if isinstance(column, str) and self.has_table else getattr(column, "name", "")
         return name if isinstance(name, str) else ""
 
@@ -137,13 +171,14 @@ class _Writer:
         if isinstance(call := getattr(value, "__dict__", {}).get("call"), Call):
             return self._nested(call)
         if argument in _TABLES:
-            text = _file(value)
+            text = _file(value.data if isinstance(value, Subset) else value)
         elif argument == "outcomes" and not self.has_table:
             text = None
         else:
             pair = argument in _PAIRS and isinstance(value, tuple | list) and len(value) == 2
             counts = argument == "x" and isinstance(value, dict)
-            text = _literal(value, pair or counts or argument in _SETTINGS)
+            columns = isinstance(value, Texts) and value.are_columns
+            text = _literal(value, pair or counts or columns or argument in _SETTINGS)
         if text is not None and len(text) <= LONGEST_ARGUMENT:
             return text
         own = getattr(value, "__name__", "") if callable(value) else ""

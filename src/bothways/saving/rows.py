@@ -8,13 +8,14 @@ import numpy as np
 from bothways.arrays import Booleans, Integers
 from bothways.data.cells import Numeric, Text
 from bothways.data.labels import Labels
-from bothways.data.numerals import Notation
+from bothways.data.numerals import Notation, is_flagged, marks_shown
 from bothways.data.rows import Dropped
 from bothways.saving.schema import (
     CODES,
     FLAG,
     FLOATS,
     MARKS,
+    NUMBER,
     TEXT,
     TEXTS,
     WHOLE,
@@ -31,7 +32,15 @@ from bothways.saving.schema import (
 
 COLUMN = array("biuf")
 KEPT = optional(MARKS)
-DROPPED = record(Dropped, rows=WHOLE, columns=by_name(WHOLE), markers=each(TEXT))
+DROPPED = record(
+    lambda left_out, **parts: Dropped(**parts, left_out=left_out or {}),
+    lambda dropped: {"left_out": dropped.left_out or None},
+    rows=WHOLE,
+    columns=by_name(WHOLE),
+    markers=each(TEXT),
+    left_out=optional(by_name(WHOLE)),
+    code_page=optional(TEXT),
+)
 _CASE = optional(choice("merge", "keep"))
 
 
@@ -66,6 +75,11 @@ def _text(
     codes: Integers, texts: Sequence[str], decimal: Any, percent: Any, likely: Any, **rest: Any
 ) -> Text:
     require_codes(codes, len(texts))
+    # These cells were fitted once, and must mean what they did then, when format 1 had other rules: a likely
+    # comma settled 1.234 too, and numbers with flags were categories.
+    if likely == "," and decimal is None and "." not in marks_shown(texts):
+        decimal = ","
+    rest["categorical"] |= any(map(is_flagged, texts))
     return Text(codes, texts, Notation(decimal, percent, likely), **rest)
 
 
@@ -94,6 +108,7 @@ CELLS = one_kind_of(
                 ordered=FLAG,
                 case=_CASE,
                 categorical=FLAG,
+                numbered=optional(by_name(NUMBER)),
             ),
         ),
     }

@@ -1,0 +1,170 @@
+"""Tables whose columns are sequences: dicts and frames, and queries that make them anew at each run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bothways.arrays import Integers
+from bothways.data.cells import Cells, Numeric
+from bothways.data.columns import Column
+from bothways.data.indexes import in_one_order, index_of
+from bothways.data.sequences import cells_of, is_single
+from bothways.data.tables import Source
+from bothways.data.totals import END_ROWS, LEADING_COLUMNS, REPORT_ROWS
+from bothways.errors import InputError
+
+Fetch = Callable[[Sequence[int]], Sequence[Any]]
+
+
+class MemoryTable(Source):
+    """`fetch` gives the sequences at the indices of some `names`, of which those `labelling` may be text."""
+
+    source = "data"
+
+    def __init__(self, names: Sequence[str], fetch: Fetch, labelling: Sequence[int] = ()) -> None:
+        self.names, self.fetch, self._labelling = names, fetch, labelling
+
+    @property
+    def labelling(self) -> Sequence[int]:
+        return self._labelling
+
+    def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
+        return [
+            cells_of(self.column_name(index), [values] if is_single(values) else values)
+            for index, values in zip(indices, self.fetch(indices), strict=True)
+        ]
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        return self.ends_of(indices, self.fetch(indices) if indices else [])
+
+    def ends_of(self, indices: Sequence[int], sequences: Sequence[Any]) -> tuple[list[Column], bool]:
+        length = max((len(each) for each in sequences if _is_column(each)), default=0)
+        rows = shown_rows(length)
+        cells = [_some_cells(each, length, rows) for each in sequences]
+        return self.at_rows(indices, cells, partial(_named, self.row_name, rows)), len(rows) == length
+
+    def row_name(self, row: int) -> str:
+        return f"position {row}"
+
+
+def shown_rows(length: int) -> Integers:
+    """The rows of an excerpt."""
+    return np.arange(length) if length <= REPORT_ROWS else np.r_[:END_ROWS, length - END_ROWS : length]
+
+
+def _named(name: Callable[[int], str], rows: Integers, row: int) -> str:
+    return name(int(rows[row]))
+
+
+def _is_column(values: object) -> bool:
+    return hasattr(values, "__getitem__") and not (is_single(values) or isinstance(values, str | Mapping))
+
+
+def _some_cells(values: Any, length: int, rows: Integers) -> Cells:
+    """A column may go unused, so one that cannot be read counts as zeros."""
+    try:
+        if _is_column(values) and len(values) == length:
+            values = values.array if hasattr(values, "iloc") else values
+            parts = [values] if len(rows) == length else [values[:END_ROWS], values[length - END_ROWS :]]
+            return cells_of("", [cell for part in parts for cell in _listed(part)])
+    except InputError:
+        pass
+    return Numeric(np.zeros(len(rows)), np.zeros(len(rows), dtype=bool))
+
+
+def _listed(values: Any) -> Any:
+    """A list is far quicker to read than a short series."""
+    for method in ("tolist", "to_list", "to_pylist"):
+        if hasattr(values, method):
+            return getattr(values, method)()
+    return values
+
+
+class DictTable(MemoryTable):
+    def __init__(self, columns: Mapping[Any, Any]) -> None:
+        self._sequences = list(columns.values())
+        leading = enumerate(self._sequences[:LEADING_COLUMNS])
+        super().__init__(list(map(str, columns)), self._aligned, [i for i, x in leading if _may_label(x)])
+
+    def _aligned(self, indices: Sequence[int]) -> Sequence[Any]:
+        sequences = list(in_one_order({self.names[i]: self._sequences[i] for i in indices}).values())
+        if self.index is None:
+            self.index = next((each for each in map(index_of, sequences) if each is not None), None)
+        return sequences
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        return self.ends_of(indices, [self._sequences[i] for i in indices])
+
+
+def _may_label(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return any(isinstance(cell, str) for cell in (*values[:2], *values[-1:]))
+    return _is_column(values) and getattr(getattr(values, "dtype", None), "kind", "O") in "OUT"
+
+
+class QueryTable(MemoryTable):
+    """A lazy `query`, whose rows may come in another order each time that `fetch` runs it.
+
+    Columns that were read are held, and later ones are put in their order. `head` fetches the first rows.
+    """
+
+    def __init__(
+        self, query: object, names: Sequence[str], fetch: Fetch, labelling: Sequence[int], head: Fetch
+    ) -> None:
+        super().__init__(names, fetch, labelling)
+        self.query, self._head = query, head
+        self._held: dict[int, Cells] = {}
+
+    def places_with(self, other: QueryTable) -> tuple[Integers, Integers]:
+        """Where our rows and those of `other`, which has read the same query, are in one run of it."""
+        indices = list(self._held | other._held)
+        run = dict(zip(indices, super().cells(indices), strict=True))
+        ours, theirs = (
+            _rows_in_order(list(held.values()), [run[index] for index in held])
+            for held in (self._held, other._held)
+        )
+        return ours, theirs
+
+    def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
+        if new := [index for index in indices if index not in self._held]:
+            run = super().cells([*new, *self._held])
+            rows = _rows_in_order(list(self._held.values()), run[len(new) :]) if self._held else None
+            self._held |= {
+                i: each if rows is None else each.take(rows) for i, each in zip(new, run, strict=False)
+            }
+        return [self._held[index] for index in indices]
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        sequences = self._head(indices) if indices else []
+        if sequences and len(sequences[0]) > REPORT_ROWS:
+            return [], False
+        return self.ends_of(indices, sequences)
+
+
+def _rows_in_order(earlier: Sequence[Cells], again: Sequence[Cells]) -> Integers:
+    """For each earlier row, one of the second run with the same cells. Rows that are alike may swap."""
+    ours, theirs = ([_sortable(each) for each in run] for run in (earlier, again))
+    rows = np.arange(len(ours[0]))
+    if len(theirs[0]) == len(rows) and not all(map(np.array_equal, ours, theirs)):
+        rows[np.lexsort(ours)] = np.lexsort(theirs)
+    # A sum that is spread over threads may be rounded another way.
+    if len(theirs[0]) != len(rows) or not all(
+        np.allclose(a, b[rows], rtol=1e-9, atol=1e-12 * abs(a[np.isfinite(a)]).max(initial=0))
+        for a, b in zip(ours, theirs, strict=True)
+    ):
+        raise InputError(
+            "data: the query gave other rows when it was run again. Collect it into a table, and pass that."
+        )
+    return rows
+
+
+def _sortable(cells: Cells) -> NDArray[Any]:
+    if isinstance(cells, Numeric):
+        return np.where(cells.missing, -np.inf, cells.values)
+    ranks = np.unique(np.array(cells.texts, dtype=object), return_inverse=True)[1]
+    return np.append(ranks, -1.0)[cells.codes]
