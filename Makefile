@@ -6,7 +6,7 @@ BENCH_PYTHON ?= $(PYTHON)
 BENCH = env -u PYTHONDONTWRITEBYTECODE -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 	MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=33554432 .venv-bench/bin/python
 
-.PHONY: demo test test-bounds docs pictures bench coverage-study honesty
+.PHONY: demo test test-bounds test-oldest docs pictures bench coverage-study honesty
 
 demo: .venv/.runs
 	$(BIN)/bothways proportion 34/40
@@ -27,6 +27,10 @@ docs: .venv/.tests
 # Numba's cache does not tell checked kernels from unchecked ones, so these get one of their own.
 test-bounds: .venv/.tests
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked $(BIN)/pytest -q -n auto tests/kernels tests/models tests/questions
+
+# With every dependency at its lower bound. Its kernels are compiled by another Numba, so they are cached apart.
+test-oldest: .venv-oldest/.ready
+	NUMBA_CACHE_DIR=build/oldest .venv-oldest/bin/pytest -q -n auto $(ONLY)
 
 # The examples draw more figures than the manual shows.
 pictures: .venv/.runs
@@ -54,6 +58,13 @@ $(BIN)/pip:
 
 .venv/.tests: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+.venv-oldest/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-oldest
+	grep -oE '"[][a-z0-9,-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > .venv-oldest/bounds.txt
+	.venv-oldest/bin/pip install --quiet --requirement .venv-oldest/bounds.txt --editable . \
+		hypothesis mpmath odfpy openpyxl playwright polars pytest pytest-xdist scikit-learn statsmodels
 	touch $@
 
 .venv-bench/.ready: pyproject.toml

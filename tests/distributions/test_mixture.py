@@ -18,7 +18,7 @@ def test_agrees_with_scipy():
     assert ours.sf(x) == pytest.approx(theirs.ccdf(x), abs=0)
     assert ours.ppf(q) == pytest.approx(theirs.icdf(q))
     assert ours.isf(q) == pytest.approx(theirs.iccdf(q))
-    assert (ours.mean(), ours.var()) == pytest.approx((theirs.mean(), theirs.variance()))
+    assert (ours.mean(), ours.var()) == pytest.approx((float(theirs.mean()), float(theirs.variance())))
     assert stats.kstest(ours.rvs(2000, seed=1), theirs.cdf).pvalue > 0.001
 
 

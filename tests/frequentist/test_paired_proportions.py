@@ -15,6 +15,7 @@ def test_the_example_of_the_r_package_contingencytables():
     assert found.p_value == pytest.approx(mcnemar([[59, 6], [16, 80]], exact=False, correction=False).pvalue)
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # of the SLSQP in SciPy 1.15
 @pytest.mark.parametrize("cells", [(1, 1, 7, 12), (59, 6, 16, 80), (3, 5, 0, 2), (6, 0, 0, 4), (0, 2, 7, 1)])
 def test_limits_match_a_numerical_constrained_maximum(cells):
     cells, found = np.array(cells), paired_score(*cells, 0.95)
