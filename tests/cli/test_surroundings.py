@@ -61,3 +61,11 @@ def test_a_full_disk_under_the_output_is_one_message(tmp_path):
         started(RUN, ["proportion", "3/4"], tmp_path, stdout=full) as child,
     ):
         assert (child.communicate()[1], child.returncode) == (b"bothways: No space left on device.\n", 1)
+
+
+def test_a_full_temporary_folder_is_named(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))"
+    with started(f"{limit}; {RUN}", FROM_INPUT, tmp_path) as child:
+        [message] = child.communicate(ROWS)[1].splitlines()
+    assert b"TMPDIR" in message
+    assert not list(tmp_path.iterdir())

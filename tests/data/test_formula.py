@@ -115,6 +115,7 @@ def test_what_is_merely_repeated_is_fine(right, terms):
         ("pre-post", "pre-post ~ x"),
         ("x/z", "y ~ x/z"),
         ("IL+", "y ~ IL+ + x"),
+        ("2019", "post - 2019 ~ x"),
         ("body mass", "body mass ~ x"),
     ],
 )

@@ -115,7 +115,7 @@ def read_design(
             raise InputError("data must be the table that holds the formula's columns.")
         source = table = open_table(data, [*named, *others])  # only once: standard input cannot be read again
         spoken_for = set(map(folded, others))
-        return Names(table.names, [name for name in table.names if name and folded(name) not in spoken_for])
+        return Names(table.names, [name for name in table.variables if folded(name) not in spoken_for])
 
     parsed = parse_formula(formula, names_of)
     # No keyword can start with "~", so these cannot clash with the others.

@@ -26,7 +26,9 @@ MOST_TERMS = 5000
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`""")
 _STRUCTURE = re.compile(rf"{_QUOTED.pattern}|[][(){{}}~]")
 _WORD, _CALL = re.compile(r"(?![\d.]+$)[\w.]+"), re.compile(r"[\w.]+\(.*\)")
-_WITH_OPERATOR = re.compile(r"(?=.*\w).*[-+*/^: ]")
+# A name with a sign or a space in it, or a long number such as a year.
+_MISLEADING = re.compile(r"(?=.*\w).*[-+*/^: ]|\d{3,}$")
+_PARSER = DefaultFormulaParser()
 
 
 class Names(NamedTuple):
@@ -132,14 +134,14 @@ def _outcome(text: str) -> Expression:
 
 
 def _require_backticks(text: str, columns: Sequence[str]) -> None:
-    """Refuse a column's name that would be read as algebra on other columns, as IL-1 would."""
+    """Refuse a column's name that would be read as algebra, as IL-1 would, or as a number."""
     bare = folded(_QUOTED.sub("`", text))
-    odd = (name for name in columns if _WITH_OPERATOR.match(name.strip()) and not _CALL.fullmatch(name))
+    odd = (name for name in columns if _MISLEADING.match(name.strip()) and not _CALL.fullmatch(name))
     for name in odd:
         if folded(name) in bare and re.search(rf"(?<![\w.]){re.escape(folded(name))}(?![\w.(])", bare):
             raise InputError(
-                f"formula: {quoted(name)} is the name of a column, but would be read in parts. Put it in "
-                "`backticks`, or if the parts are meant, space them otherwise."
+                f"formula: {quoted(name)} is the name of a column, but reads as algebra or a number. "
+                "Put it in `backticks`. If that reading is meant, space the parts otherwise, or add .0."
             )
 
 
@@ -193,7 +195,7 @@ def _parse(outcome: Expression, tokens: Sequence[Any], names: Names) -> Formula:
         meanings["dot"] = list(map(stand_in, _rest(expressions, names.free)))
     excuse = partial(_excuse, known, names.every if dots else ())
     algebra = Algebra(meanings, {symbol: each.name for symbol, each in known.items()}, excuse)
-    terms = algebra.terms(DefaultFormulaParser().get_ast(" ".join(["y", *pieces])).args[1])
+    terms = algebra.terms(_PARSER.get_ast(" ".join(["y", *pieces])).args[1])
     if len(terms) > MOST_TERMS:
         raise _too_many_terms()
     if not terms:

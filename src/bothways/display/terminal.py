@@ -9,8 +9,7 @@ from itertools import chain, pairwise
 from rich.cells import cell_len
 
 from bothways.display.digits import MISSING, Digits, p_value_text
-from bothways.display.folding import MOST_REPORTED_TERMS, shown_terms
-from bothways.display.folding import MOST_TERMS as MOST_TERMS
+from bothways.display.folding import MOST_REPORTED_TERMS, MOST_TERMS, shown_terms
 from bothways.errors import printable
 from bothways.records import APPROACHES, Approach, Findings, Note
 
