@@ -207,7 +207,8 @@ class Bootstrap:
         columns, dependence = tuple(column[rows] for column in self.columns), self.dependence.take(rows)
         # Once rows have been dropped, the positions that a group's rows had within it are not known.
         kept = None if self.dropped.rows or self.kept is None else np.ones(len(rows), dtype=bool)
-        return replace(self, columns=columns, by=None, dependence=dependence, kept=kept, dropped=Dropped())
+        part = replace(self, columns=columns, by=None, dependence=dependence, origin=self.origin.take(rows))
+        return replace(part, kept=kept, dropped=Dropped())
 
     def groups(self) -> Mapping[str, Bootstrap]:
         """The question for each label of `by`; without `by`, itself under its statistic's name."""

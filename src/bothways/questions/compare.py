@@ -9,11 +9,12 @@ from typing import Any, Protocol, Unpack, runtime_checkable
 
 import numpy as np
 
+from bothways.data.dropped import READING_NOTES
 from bothways.errors import InputError, quoted, suggestion, true_or_false
 from bothways.execution import Execution
 from bothways.questions.comparisons.counts import Independent, counts_comparison
 from bothways.questions.comparisons.overdispersed import Overdispersed
-from bothways.questions.comparisons.pairing import PAIRING, aligned
+from bothways.questions.comparisons.pairing import paired_up
 from bothways.questions.conjugate import Conjugate
 from bothways.questions.counts import FEWEST_RESAMPLED_ROWS, OfCounts
 from bothways.questions.joining import joined, require_few
@@ -28,7 +29,7 @@ from bothways.results.result import Result
 from bothways.settings import Options, Settings
 
 # An input's notes on its data and its prior hold for a comparison too. Those on its own intervals do not.
-INHERITED_NOTES = frozenset({"rows-dropped", "prior-dominates", "prior-conflict"})
+INHERITED_NOTES = READING_NOTES | {"prior-dominates", "prior-conflict"}
 MOST_REMARKS = 20
 
 
@@ -63,7 +64,8 @@ def compare(
     a, b
         Results of the same question, or (successes, trials) pairs.
     paired
-        Whether the two sides' rows belong together by position. Rows missing on either side are dropped.
+        Whether the two sides' rows come in pairs: by their `cluster` labels if both have them, in any order,
+        and else by position. Rows without a partner are left out.
     baseline
         In place of `b`, the label of the group of `a` that the others are compared with.
     **options
@@ -83,7 +85,11 @@ def compare(
     if baseline is not None:
         return Result.of(_against_baseline(a, baseline, paired), settings)
     notes = [*_inherited_notes(a, "a"), *_inherited_notes(b, "b")]
-    return Result.of(TwoSides.of(_side("a", a), _side("b", b), paired, notes), settings)
+    first, second = _side("a", a), _side("b", b)
+    if paired:
+        first, second, unpaired = paired_up(first, second)
+        notes += unpaired
+    return Result.of(TwoSides.of(first, second, paired, notes), settings)
 
 
 def _comparison(a: Question, b: Question, paired: bool, same_table: bool = False) -> Comparison:
@@ -91,12 +97,8 @@ def _comparison(a: Question, b: Question, paired: bool, same_table: bool = False
         a, b = _means_as_bootstraps(a, b)
     if a.name != b.name:
         raise InputError(f"a is a result of {a.name} and b of {b.name}. Compare two of the same kind.")
-    if paired and isinstance(a, Conjugate) and isinstance(b, Conjugate):
-        a.sample.require_unmerged()
-        b.sample.require_unmerged()
-        a, b = a.in_full(PAIRING), b.in_full(PAIRING)
     if isinstance(a, OfCounts) and isinstance(b, OfCounts) and _by_totals(a, b, paired):
-        return _of_counts(*(aligned(a, b) if paired else (a, b)), paired)
+        return _of_counts(a, b, paired)
     # These load Numba, which counts do not need.
     from bothways.questions.bootstrap import Bootstrap
     from bothways.questions.comparisons.posteriors import posteriors_comparison
@@ -131,8 +133,7 @@ def _by_totals(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> bool:
         return True
     # Too few pairs or events cannot be resampled. Given each pair's own rates, the totals are Poisson.
     return any(
-        min(len(side.sample.rows), side.sample.totals.events[0]) < FEWEST_RESAMPLED_ROWS
-        for side in aligned(a, b)
+        min(len(side.sample.rows), side.sample.totals.events[0]) < FEWEST_RESAMPLED_ROWS for side in (a, b)
     )
 
 
@@ -210,7 +211,9 @@ class TwoSides:
 
     @classmethod
     def of(cls, a: Question, b: Question, paired: bool, notes: Sequence[Note]) -> TwoSides:
-        return cls(_comparison(a, b, paired), notes, (a, b), paired)
+        """Paired sides have been put in one order, though those of an older file may have gaps."""
+        first, second = paired_up(a, b, by_position=True)[:2] if paired else (a, b)
+        return cls(_comparison(first, second, paired), notes, (a, b), paired)
 
     def repetition(self, scenario: Scenario) -> Repetition:
         return self.comparison.repetition(scenario)
@@ -258,9 +261,16 @@ class AgainstBaseline:
 
     @cached_property
     def comparisons(self) -> Mapping[str, Comparison]:
+        return {
+            name: _comparison(a, b, self.paired, same_table=True) for name, (a, b, _) in self._sides.items()
+        }
+
+    @cached_property
+    def _sides(self) -> Mapping[str, tuple[Question, Question, Sequence[Note]]]:
+        """Each group and the baseline, with the notes on their pairing."""
         groups = self.grouped.groups()
-        reference, others = groups[self.baseline], (name for name in groups if name != self.baseline)
-        return {name: _comparison(groups[name], reference, self.paired, same_table=True) for name in others}
+        sides = {name: (groups[name], groups[self.baseline]) for name in groups if name != self.baseline}
+        return {name: paired_up(a, b, True) if self.paired else (a, b, ()) for name, (a, b) in sides.items()}
 
     def repetition(self, scenario: Scenario) -> Repetition:
         width = len(scenario.findings.terms) // len(self.comparisons)
@@ -289,9 +299,14 @@ class AgainstBaseline:
         findings = joined(found, terms, f"{self.title}, each against {quoted(self.baseline)}", self.n)
         choices = {label: part.extras["choice"] for label, part in parts.items()}
         remarks = [choice.remark(label, self.baseline) for label, choice in choices.items() if choice]
+        unpaired = [
+            replace(note, message=f"In {label}: {note.message}")
+            for label, (*_, notes) in self._sides.items()
+            for note in notes
+        ]
         return replace(
             findings,
-            notes=[*self.notes, *findings.notes],
+            notes=[*self.notes, *unpaired, *findings.notes],
             remarks=remarks[:MOST_REMARKS],
             extras={"choices": choices},
         )

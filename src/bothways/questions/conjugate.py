@@ -16,6 +16,7 @@ from bothways.arrays import Booleans, Floats, Integers
 from bothways.bayesian.posteriors import Posteriors
 from bothways.bayesian.prior_checks import prior_notes
 from bothways.bayesian.priors import checked_prior
+from bothways.data.dropped import READING_NOTES
 from bothways.distributions.base import Distribution
 from bothways.errors import InputError, finite_number
 from bothways.models.sufficient import Summary
@@ -64,7 +65,7 @@ class Resampled:
     @classmethod
     def of(cls, findings: Findings) -> Resampled:
         """From the findings of a `Bootstrap` question."""
-        notes = [note for note in findings.notes if note.code not in ("rows-dropped", "heavy-tail")]
+        notes = [note for note in findings.notes if note.code not in (*READING_NOTES, "heavy-tail")]
         preference = findings.preference if findings.preference[0] == "bootstrap" else CLASSICAL_FIRST
         replicates = partial(_replicates, findings.details)
         return cls(findings.estimates["bootstrap"], notes, replicates, preference, findings.promised)

@@ -136,8 +136,9 @@ class Sample(Generic[Data]):
                 origin=origin,
                 **self._merged(members),
             )
-        kept = None if self.dropped.rows else np.ones(len(members), dtype=bool)
-        return Sample(self.rows.take(members), None, cluster, kept, **self._merged(members))
+        kept = None if self.dropped.rows or self.kept is None else np.ones(len(members), dtype=bool)
+        origin = self.origin.take(members)
+        return Sample(self.rows.take(members), None, cluster, kept, origin=origin, **self._merged(members))
 
     def only(self, groups: Booleans) -> Sample[Data]:
         """The rows of the groups that are marked, of which there is at least one."""

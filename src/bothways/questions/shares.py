@@ -159,7 +159,11 @@ class Shares:
         cluster: object = None,
     ) -> Shares:
         sample, categories = _sample(x, counts, data, by, cluster)
-        return replace(self, sample=self.sample.joined(sample), categories=self.categories.joined(categories))
+        return replace(
+            self,
+            sample=self.sample.joined(sample),
+            categories=self.categories.joined(categories, unused=True),
+        )
 
     def measure(self, term: str) -> Measure:
         return Measure("share", self.null if isinstance(self.null, float) else None)
@@ -339,7 +343,9 @@ def _sample(
     if tallied:
         x, counts = list(x.keys()), [count for _, count in x.items()]
     arguments = {"x": x, "counts": 1 if counts is None else counts, "by": by, "cluster": cluster}
-    reading = read_rows(data, arguments, lambda rows: (rows["x"].labels(), rows["counts"].counts()))
+    reading = read_rows(
+        data, arguments, lambda rows: (rows["x"].labels(unused=True), rows["counts"].counts())
+    )
     categories = reading.columns[0]
     if tallied:
         first = np.array(list(dict.fromkeys(categories.codes.tolist())), dtype=np.int64)

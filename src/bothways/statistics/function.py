@@ -13,6 +13,7 @@ import numpy as np
 from bothways.arrays import Floats, Integers
 from bothways.data.cells import Numeric
 from bothways.data.columns import Column
+from bothways.data.indexes import in_one_order
 from bothways.data.rows import Rows, select
 from bothways.errors import InputError, quoted
 from bothways.statistics.contract import Output, Resamples, Statistic
@@ -31,6 +32,9 @@ def function_arguments(
     data: object, given: Mapping[str, object], success: object, **labels: object
 ) -> tuple[Rows, tuple[Array, ...]]:
     """The rows without missing values, and the columns in them with their own types and shapes."""
+    if data is None:
+        both = in_one_order({**given, **labels})
+        given, labels = {role: both[role] for role in given}, {name: both[name] for name in labels}
     own = {
         role: _array(role, each)
         for role, each in given.items()

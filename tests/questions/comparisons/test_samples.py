@@ -200,8 +200,8 @@ def test_clustered_proportions_without_events_on_one_side():
         (lambda: (of("mean", A), of("mean", B)), "as many rows"),
         (lambda: (of("mean", A, interval="bca"), of("mean", A, interval="basic")), "same interval"),
         (
-            lambda: (of("mean", A, cluster=np.arange(40) // 2), of("mean", A, cluster=np.arange(40) % 20)),
-            "same cluster",
+            lambda: (of("mean", A, cluster=np.arange(40) // 2), of("mean", A, cluster=np.arange(40) % 15)),
+            "not known which are pairs",
         ),
     ],
 )

@@ -16,7 +16,6 @@ from bothways.frequentist.paired_proportions import paired_score
 from bothways.frequentist.two_proportions import miettinen_nurminen
 from bothways.frequentist.two_samples import TwoSamples
 from bothways.questions.bootstrap import Bootstrap
-from bothways.questions.comparisons.pairing import PAIRING, shared_rows
 from bothways.questions.dependence import Dependence
 from bothways.questions.estimand import NO_BOUND, SINGLE_UNIT, Estimand, Term, gathered, guarded, preference
 from bothways.questions.heavy_tails import of_sides
@@ -46,15 +45,13 @@ _NO_FIELLER = replace(
 
 
 def samples_comparison(a: Bootstrap, b: Bootstrap, paired: bool, same_table: bool) -> Samples:
-    """`same_table` says that the sides are groups of one result, in which a label names one cluster."""
+    """`same_table` says that the sides are groups of one result, in which a label names one cluster.
+
+    Sides that are `paired` have the same rows, in one order.
+    """
     if a.kind and b.kind and a.kind != b.kind:
         raise InputError(f"a has a {a.kind} interval and b a {b.kind} one. Give both the same interval=.")
     if paired:
-        a, b = a.in_full(PAIRING), b.in_full(PAIRING)
-        a, b = (
-            side.take(np.flatnonzero(rows))
-            for side, rows in zip((a, b), shared_rows(a.kept, b.kept), strict=True)
-        )
         return Samples(a, b, True, a.dependence.paired_with(b.dependence))
     shared = same_table and a.dependence.shares_clusters_with(b.dependence)
     return Samples(a, b, False, a.dependence.joined(b.dependence, (a.rows, b.rows)) if shared else None)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from bothways.arrays import Booleans, Floats, Integers
+from bothways.data.dropped import READING_NOTES
 from bothways.data.rows import select
 from bothways.errors import InputError, quoted
 from bothways.frequentist.dispersion import ROBUST, Dispersion
@@ -30,7 +31,7 @@ MOST_GROUPS = 200_000
 FINEST_ERROR = 1e-12
 # Below this, a dispersion costs a 95% interval about a point, and the exact likelihood is worth keeping.
 LEAST_SHARED_RATIO = 1.1
-INHERITED_NOTES = frozenset({"rows-dropped", "overdispersion"})
+INHERITED_NOTES = READING_NOTES | {"overdispersion"}
 
 
 @dataclass(frozen=True, eq=False)
