@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from populations import logistic
 from sampler_peers import Problem, numpyro_sampler, nutpie_sampler
 from sklearn.linear_model import LogisticRegression
+from statsmodels.formula.api import ols
 from timing import Race, fastest
 
 import bothways as bw
@@ -86,6 +87,17 @@ def likelihood_races(rng):
     yield Race("the same with profile intervals", fastest(ours), {"5 × our Wald:": fastest(wald, 5)}, 1)
 
 
+def robust_race(rng):
+    formula, table, matrix = generated(rng, "gaussian", 300_000, 15)
+    peers = {
+        "statsmodels, formula": lambda: ols(formula, table).fit(cov_type="HC2").conf_int(),
+        "statsmodels, arrays": lambda: sm.OLS(table["y"], matrix).fit(cov_type="HC2").conf_int(),
+    }
+    ours = partial(bw.regress, formula, table, approaches="frequentist")
+    for name, peer in peers.items():
+        yield Race("least squares with HC2 errors, 300,000 × 15", fastest(ours), {name: fastest(peer)}, 4)
+
+
 def bootstrap_race(rng):
     formula, table, matrix = generated(rng, "binomial", 1000, 10)
     outcomes = table["y"].astype(float)
@@ -106,3 +118,4 @@ def races():
         yield posterior_race(rng, *posterior)
     yield from likelihood_races(rng)
     yield bootstrap_race(rng)
+    yield from robust_race(rng)
