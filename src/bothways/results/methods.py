@@ -21,9 +21,11 @@ _OF_ONE_TERM = re.compile(r", (raw|prior) .*|, median\b|^median, |^(Beta|Gamma|S
 
 def paragraph(findings: Findings, settings: Settings) -> str:
     dropped = [note.message for note in findings.notes if note.code == "rows-dropped"]
+    left_out = [note.message for note in findings.notes if note.code == "rows-left-out"]
     *others, last = (_approach(findings, each, settings) for each in APPROACHES if each in findings.estimates)
     sentences = [
         f"The analysis ({findings.title}) used {', '.join(others)}{' and ' * bool(others)}{last}.",
+        *left_out,
         *(dropped or ["No data were dropped as missing."] * (findings.n is not None)),
         f"Intervals are two-sided, at the {100 * settings.level:.10g}% level.",
     ]

@@ -15,7 +15,7 @@ from bothways.errors import InferenceError, InputError, one_of, quoted, suggesti
 from bothways.execution import reading_on
 from bothways.records import ONE_LOOK, Answer, Approach, Findings, Note
 from bothways.results import agreement, export
-from bothways.results.calls import following, positional_names
+from bothways.results.calls import following, positional_names, with_subset
 from bothways.results.presented import Presented
 from bothways.results.question import Elaborating, Extendable, Predicting, Question, Regressing, measure_of
 from bothways.results.verdict import verdict
@@ -122,15 +122,15 @@ class Result(Presented):
             raise InputError(
                 f"A result of {self.question.name} cannot be updated. Ask again with all the data."
             )
+        names = positional_names(self.question.extend)
+        arguments, keywords = with_subset(names, arguments, keywords, self.call)
         options = {name: keywords.pop(name) for name in keywords.keys() & Options.__annotations__}
         settings = self.settings.given(cast("Options", options))
         with reading_on(settings.execution.executor, settings.execution.threads):
             made = Result.of(self.question.extend(*arguments, **keywords), settings)
         if not (found := made.findings).anytime:
             made = replace(made, findings=replace(found, assumptions=[*found.assumptions, ONE_LOOK]))
-        return following(
-            made, self.call, "update", positional_names(self.question.extend), arguments, keywords | options
-        )
+        return following(made, self.call, "update", names, arguments, keywords | options)
 
     def predictive(self, *arguments: Any, approach: str = "bayesian", **keywords: Any) -> Any:
         """The distribution of new data, by default of one more observation.

@@ -93,7 +93,9 @@ MEASURES = record(
     ),
     places=optional(CODES),
 )
-CALL = record(Call, text=TEXT, left_out=each(TEXT), columns=TEXT, by=TEXT, software=TEXT)
+CALL = record(
+    Call, text=TEXT, left_out=each(TEXT), columns=TEXT, by=TEXT, software=TEXT, where=optional(TEXT)
+)
 DETAILS = record(
     Details,
     prior=optional(DISTRIBUTION),
@@ -126,7 +128,13 @@ def _frame(columns: Mapping[str, Any]) -> object:
 
 
 _NUMBERS = by_name(NUMBER)
-_CHOICE = record(Choice, probability=NUMBER, loss_a=NUMBER, loss_b=NUMBER)
+_CHOICE = record(
+    Choice,
+    probability=NUMBER,
+    loss_a=NUMBER,
+    loss_b=NUMBER,
+    tie=optional(NUMBER).through(float, lambda tie: tie or 0.0),
+)
 TABLE = by_name(array("fi")).through(lambda frame: {name: frame[name].to_numpy() for name in frame}, _frame)
 # The attributes that some results have, by their public names.
 ATTRIBUTES = some_of(
