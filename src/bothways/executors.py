@@ -57,6 +57,8 @@ def in_touch(executor: Any) -> Iterator[None]:
             raise ConnectionError(_LOST) from error
         if executor is not None and "new futures after shutdown" in str(error):
             raise InputError(_CLOSED) from None
+        if "can't start new thread" in str(error):
+            raise MemoryError("No more threads can be started. Ask for fewer, with threads=.") from error
         raise
 
 

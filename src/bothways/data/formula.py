@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from formulaic.errors import FormulaicError
@@ -28,7 +28,11 @@ _STRUCTURE = re.compile(rf"{_QUOTED.pattern}|[][(){{}}~]")
 _WORD, _CALL = re.compile(r"(?![\d.]+$)[\w.]+"), re.compile(r"[\w.]+\(.*\)")
 # A name with a sign or a space in it, or a long number such as a year.
 _MISLEADING = re.compile(r"(?=.*\w).*[-+*/^: ]|\d{3,}$")
-_PARSER = DefaultFormulaParser()
+# Parsing takes a fifth of a small fit, and a loop over data sets asks for the same formula again and again.
+_remembered = lru_cache(maxsize=64)
+_tokens = _remembered(lambda text: tuple(tokenize(text)))
+_tree = _remembered(DefaultFormulaParser().get_ast)
+_parsed = _remembered(Expression.parse)
 
 
 class Names(NamedTuple):
@@ -85,7 +89,7 @@ def parse_formula(text: object, names_of: Callable[[Sequence[str]], Names]) -> F
         raise InputError(f'formula has over {LONGEST_FORMULA:,} characters. "y ~ ." takes all other columns.')
     left, right = _sides(text)
     try:
-        tokens = list(tokenize(f"~{right}"))
+        tokens = list(_tokens(f"~{right}"))
         try:
             outcome = _outcome(left)
             named = [name for each in (outcome, *map(_expression, tokens)) if each for name in each.columns]
@@ -126,7 +130,7 @@ def _outcome(text: str) -> Expression:
     """The left side is one expression, in which arithmetic is arithmetic."""
     if _WORD.fullmatch(text):
         return Expression.of_column(text)
-    outcome = Expression.parse(text[1:-1] if text[0] + text[-1] == "{}" else text)
+    outcome = _parsed(text[1:-1] if text[0] + text[-1] == "{}" else text)
     match outcome.tree:
         case ast.BinOp(left=ast.Name(), op=ast.BitOr()):
             raise outcome.error("is not an outcome. Give trials= or weights=, or for either of two, a or b.")
@@ -160,7 +164,7 @@ def _groupings(outcome: Expression, bar: Bar) -> list[Grouping]:
 
 def _expression(token: Any) -> Expression | None:
     if token.kind is Token.Kind.PYTHON:
-        return Expression.parse(token.token)
+        return _parsed(token.token)
     if token.kind is Token.Kind.VALUE and not (
         token.token == "." or (token.token.isdecimal() and len(token.token) < 9)
     ):
@@ -195,7 +199,7 @@ def _parse(outcome: Expression, tokens: Sequence[Any], names: Names) -> Formula:
         meanings["dot"] = list(map(stand_in, _rest(expressions, names.free)))
     excuse = partial(_excuse, known, names.every if dots else ())
     algebra = Algebra(meanings, {symbol: each.name for symbol, each in known.items()}, excuse)
-    terms = algebra.terms(_PARSER.get_ast(" ".join(["y", *pieces])).args[1])
+    terms = algebra.terms(_tree(" ".join(["y", *pieces])).args[1])
     if len(terms) > MOST_TERMS:
         raise _too_many_terms()
     if not terms:
