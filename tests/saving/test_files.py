@@ -78,6 +78,23 @@ def test_a_file_of_format_1_opens_whole(name):
         )
 
 
+@pytest.mark.parametrize(
+    ("name", "figures"),
+    [
+        ("regress", (0.2319159, -1.3237016, -0.3937747)),
+        ("regress-rows", (0.2319159, -1.3237016, -0.3937747)),
+        ("transforms", (0.4123404, -2.0749336, -0.4149372)),
+        ("robust", (0.1824979, -1.2025058, -0.4155856)),
+        ("mixed", (0.2345647, -1.2878806, -0.3531567)),
+        ("mixed-rows", (0.2345647, -1.2878806, -0.3531567)),
+    ],
+)
+def test_a_fit_of_format_1_predicts_with_the_errors_that_it_had(name, figures):
+    """The figures are those that the version which wrote the files gives."""
+    found = bw.load(FOLDER / f"{name}.bw").predict(EXPECTED["mixed"]["new"])["0"].frequentist
+    assert (found.se, found.low, found.high) == pytest.approx(figures, abs=1e-5)
+
+
 def test_there_is_a_file_for_each_question():
     questions = {EXPECTED[name]["json"]["question"] for name in NAMES}
     asking = "proportion rate shares mean bootstrap compare pool diagnostic prevalence regress shrink infer"

@@ -125,7 +125,7 @@ class MixedRegression:
         model, request, approaches = self.model, self.request, settings.approaches
         fit, notes = fitted(model) if approaches != ("bayesian",) else (None, [])
         uncertainty = MixedUncertainty.of(fit, request.errors == "robust") if fit else None
-        notes += uncertainty.notes if uncertainty else []
+        notes += uncertainty.notes("bayesian" in approaches) if uncertainty else []
         withheld = Estimates.of("withheld", np.full(len(model.terms), math.nan))
         estimates: dict[Approach, Estimates] = dict.fromkeys(approaches, withheld)
         replicates: Sequence[Floats] = ()

@@ -52,23 +52,15 @@ class MixedUncertainty:
         shape = self._shape if self._is_robust.any() else None
         return term_estimates(self.fit, self.errors, shape, method, settings)
 
-    @property
-    def notes(self) -> list[Note]:
-        model, terms = self.fit.model, self.fit.model.terms
+    def notes(self, has_posterior: bool) -> list[Note]:
+        terms = self.fit.model.terms
         spared: list[Approach] = ["frequentist"] if self._is_robust.any() else []
         notes = self._overdispersion_notes(spared)
         if self.clusters:
             cause = "The groups differ in ways that the formula leaves out, such as a slope or a spread"
             unequal = variance.clearly_differ(self._ratios, self._coefficients.degrees_of_freedom)
             notes += variance.unequal_variance_notes(self._ratios, unequal, terms, cause, spared)
-        values = dict(zip(terms, self.fit.terms.tolist(), strict=True))
-        if not self._is_robust.all() and any(
-            values[x] == 0 for group in model.groups for x in group.sd_terms
-        ):
-            notes.append(
-                Note("low-coverage", _ZERO_SD, among=self._by_term(~self._is_robust), spared=["bayesian"])
-            )
-        return notes
+        return notes + self._zero_sd_notes(has_posterior)
 
     def judged(self, findings: Findings) -> Findings:
         """With what the verdict needs to know of these errors."""
@@ -106,6 +98,16 @@ class MixedUncertainty:
 
     def _by_term(self, by_coefficient: Booleans) -> Booleans:
         return np.pad(by_coefficient, (0, len(self.fit.model.terms) - len(by_coefficient)))
+
+    def _zero_sd_notes(self, has_posterior: bool) -> list[Note]:
+        """Robust errors take their degrees of freedom from that 0 too, so they yield unless they are needed."""
+        model, values = self.fit.model, dict(zip(self.fit.model.terms, self.fit.terms.tolist(), strict=True))
+        yielding = ~self._is_robust | (has_posterior & (self._ratios < variance.LEAST_RATIO))
+        if not (
+            yielding.any() and any(values[term] == 0 for group in model.groups for term in group.sd_terms)
+        ):
+            return []
+        return [Note("low-coverage", _ZERO_SD, among=self._by_term(yielding), spared=["bayesian"])]
 
     def _overdispersion_notes(self, spared: list[Approach]) -> list[Note]:
         """The rows are judged as a regression on their own fitted predictors."""
