@@ -1,6 +1,7 @@
 import io
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -67,7 +68,7 @@ def test_a_p_value_shows_its_side_of_the_level():
 
 def test_a_factor_of_many_levels_hides_no_other_term():
     table = {
-        "y": [i * i % 7 for i in range(420)],
+        "y": [i * i % 11 for i in range(420)],
         "site": [f"s{i % 70}" for i in range(420)],
         "dose": range(420),
     }
@@ -75,6 +76,22 @@ def test_a_factor_of_many_levels_hides_no_other_term():
     starts = [line.split("  ")[0] for line in str(fit).splitlines()[4:13]]
     assert starts == ["Intercept", *(f"site[T.s{i}]" for i in range(1, 6)), "… 64 more", "dose", "sigma"]
     assert "… 64 more" in fit._repr_html_()
+    assert "dose" in [label.get_text() for ax in fit.plot("intervals").axes for label in ax.get_yticklabels()]
+
+
+def test_the_terms_that_a_lasso_keeps_are_shown():
+    x = np.random.default_rng(0).normal(size=(60, 200))
+    table = {f"x{i}": x[:, i] for i in range(200)} | {"y": 5 * x[:, 150] + x[:, 0] / 10}
+    assert "\nx150 " in str(bw.shrink("y ~ .", table, penalty="lasso", approaches="frequentist", seed=1))
+
+
+def test_a_null_just_outside_the_interval_shows_in_the_table_the_verdict_and_the_plot():
+    values, plain = [4.1, 5.2, 6.3, 5.0, 5.5, 4.8], {"approaches": "frequentist"}
+    result = bw.mean(values, null=bw.mean(values, **plain).frequentist.high + 1e-4, **plain)
+    assert "4.38 to 5.92  0.04998 " in str(result)
+    result = bw.mean(values, null=4.3797, **plain)
+    label = result.plot("intervals").axes[0].get_yticklabels()[0].get_text()
+    assert all("4.3795 to" in text for text in (str(result).splitlines()[4], result.verdict, label))
 
 
 def test_dummies_made_by_hand_and_unrelated_names_give_way_too():

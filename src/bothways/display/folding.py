@@ -11,6 +11,14 @@ LONGEST_UNFOLDED, FOLDED = 10, 5
 _INDEX, _SUFFIX = re.compile(r"\[.*?\]"), re.compile(r"(?<=_)[^_]+$|\d+$")
 
 
+def runs(terms: Sequence[str]) -> list[list[int]]:
+    """The indices of the terms whose names differ only in an index, a level or an ending."""
+    found = defaultdict(list)
+    for index, term in enumerate(terms):
+        found[_INDEX.sub("[]", term) if "[" in term else _SUFFIX.sub("", term)].append(index)
+    return list(found.values())
+
+
 def shown_terms(terms: Sequence[str], most: int = MOST_TERMS) -> list[int]:
     """The indices of up to `most` terms, in order.
 
@@ -19,12 +27,9 @@ def shown_terms(terms: Sequence[str], most: int = MOST_TERMS) -> list[int]:
     """
     if len(terms) <= most:
         return list(range(len(terms)))
-    runs = defaultdict(list)
-    for index, term in enumerate(terms):
-        runs[_INDEX.sub("[]", term) if "[" in term else _SUFFIX.sub("", term), "[" in term].append(index)
     members = [
-        run[:FOLDED] if indexed and len(run) > LONGEST_UNFOLDED and most <= MOST_TERMS else run
-        for (_, indexed), run in runs.items()
+        run[:FOLDED] if "[" in terms[run[0]] and len(run) > LONGEST_UNFOLDED and most <= MOST_TERMS else run
+        for run in runs(terms)
     ]
     if len(members) > most:
         # A model's spread comes last, as does a term that was added to the formula.

@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
+import numpy as np
 from rich.cells import cell_len
 
 from bothways.display.digits import MISSING, Digits, p_value_text
-from bothways.display.folding import MOST_REPORTED_TERMS, MOST_TERMS, shown_terms
+from bothways.display.folding import LONGEST_UNFOLDED, MOST_REPORTED_TERMS, MOST_TERMS, shown_terms
 from bothways.errors import printable
 from bothways.records import APPROACHES, Approach, Findings, Note
 
@@ -67,7 +68,7 @@ def render(
 ) -> Page:
     """The title, the table with any more `columns` by term, and the remarks, the notes and the verdict."""
     count = len(findings.terms)
-    shown = shown_terms(findings.terms, MOST_REPORTED_TERMS if in_report else MOST_TERMS)
+    shown = _shown(findings, MOST_REPORTED_TERMS if in_report else MOST_TERMS)
     groups = []
     for index, following in pairwise([*shown, count]):
         cells = {name: each[index] for name, each in columns.items()}
@@ -78,6 +79,17 @@ def render(
     notes = [_note_text(note, count) for note in findings.notes]
     paragraphs = [more * (count > len(shown)), findings.remarks, notes, [verdict]]
     return Page([findings.title], groups, paragraphs, right=(*_RIGHT_ALIGNED, *columns))
+
+
+def _shown(findings: Findings, most: int) -> list[int]:
+    """The terms that a lasso has set to 0, which have no interval, are the first to give way."""
+    fit = findings.estimates.get("frequentist")
+    dropped = np.zeros(0, dtype=bool) if fit is None else (fit.value == 0) & np.isnan(fit.low)
+    if len(findings.terms) <= most or dropped.sum() <= LONGEST_UNFOLDED:
+        return shown_terms(findings.terms, most)
+    # The table starts with the first term, whatever it is.
+    kept = [0, *(np.flatnonzero(~dropped[1:]) + 1).tolist()]
+    return [kept[index] for index in shown_terms([findings.terms[index] for index in kept], most)]
 
 
 def _rows(findings: Findings, index: int, level: float, null: float | None, more: Row) -> Iterator[Row]:
@@ -95,7 +107,7 @@ def _rows(findings: Findings, index: int, level: float, null: float | None, more
             "value": digits(each.value),
             "se": digits(each.se),
             f"{100 * level:.10g}% interval": interval,
-            "p": p_value_text(each.p_value, 1 - level),
+            "p": p_value_text(each.p_value, round(1 - level, 12)),
             **more,
             "method": printable(each.method),
         }

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from bothways.arrays import Floats, Integers
 from bothways.display.digits import Digits
+from bothways.display.folding import LONGEST_UNFOLDED, runs
 from bothways.display.plots import marks, style
 from bothways.display.plots.canvas import Canvas
 from bothways.display.plots.lettering import fitted
@@ -62,7 +63,19 @@ def _panels(shown: Terms, chosen: Integers) -> list[tuple[Measure, Integers]]:
     return [
         (measure, part)
         for measure, indices in alike.items()
-        for part in ([np.array(indices)] if measure.common else _by_scale(shown, np.array(indices)))
+        for part in ([np.array(indices)] if measure.common else _by_run(shown, np.array(indices)))
+    ]
+
+
+def _by_run(shown: Terms, indices: Integers) -> list[Integers]:
+    """Among too many terms to name, the lone ones come first and apart, so that they keep their names."""
+    if len(indices) <= MOST_NAMED:
+        return _by_scale(shown, indices)
+    lone = np.zeros(len(indices), dtype=bool)
+    for run in runs([shown.findings.terms[index] for index in indices]):
+        lone[run] = len(run) <= LONGEST_UNFOLDED
+    return [
+        panel for part in (indices[lone], indices[~lone]) if len(part) for panel in _by_scale(shown, part)
     ]
 
 
