@@ -120,6 +120,7 @@ SCENARIOS = [
         grouped(UNEQUAL, binary, 0.5, between=True),
         **BINOMIAL,
     ),
+    scenario("Mixed SD, clean, 12 groups of 6", grouped([6] * 12), 0.7, "sd(Intercept|g)"),
     scenario(
         "Mixed logistic, a random slope with x = 999 in one row",
         grouped([15] * 20, binary, 0.5, 0.3, far=999),

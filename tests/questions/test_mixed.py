@@ -379,6 +379,19 @@ def test_a_far_row_on_a_random_slope_is_left_out_and_named(groups, outcome):
     assert ('"x" is 999' in far.notes[0].message, far.notes[0].code, far.n) == (True, "far-rows", len(data))
 
 
+def test_pairs_of_binary_rows_leave_laplaces_approximation_unrecommended():
+    rng, g = np.random.default_rng(0), np.arange(200).repeat(2)
+    data = {
+        "g": g,
+        "k": rng.integers(0, 8, 400),
+        "y": rng.random(400) < special.expit(rng.normal(0, 2, 200)[g]),
+    }
+    exact, rough = (fit(f"y ~ (1|g){more}", data, family="binomial") for more in ("", " + (1|k)"))
+    assert rough["sd(Intercept|g)"].frequentist.value < 0.85 * exact["sd(Intercept|g)"].frequentist.value
+    assert (rough["Intercept"].recommended, exact["Intercept"].recommended) == (None, "frequentist")
+    assert "poor-approximation" in codes(rough)
+
+
 def test_a_far_row_that_is_predicted_well_changes_nothing():
     rng, g = np.random.default_rng(0), np.arange(30).repeat(20)
     x = rng.normal(size=len(g))

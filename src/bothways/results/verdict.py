@@ -40,13 +40,16 @@ def _comparison(findings: Findings, apart: Floats, settings: Settings) -> str:
         if compared < len(apart):
             return "The intervals agree wherever a term has more than one."
         return f"{which} intervals agree."
-    index = int(np.nanargmax(apart))
+    # A term with a test is one that the user asked about, where a spread only comes with the model.
+    tested = np.any([each.p_value >= 0 for each in findings.estimates.values()], axis=0) & (apart > AGREEMENT)
+    index = int(np.nanargmax(np.where(tested, apart, 0) if tested.any() else apart))
     reported, *others = _by_distance(findings, index)
     cause = Gap(findings, index, reported, others[-1], settings.tail).cause()
     if len(apart) > 1:
         term = _named(findings, index)
         share = "every term" if differing == len(apart) else f"{differing:,} of {len(apart):,} terms"
-        count = f"only for {term}" if differing == 1 else f"for {share}, most for {term}"
+        which = "most for" if index == np.nanargmax(apart) else "such as"
+        count = f"only for {term}" if differing == 1 else f"for {share}, {which} {term}"
         return f"The intervals differ {count}: {cause}."
     close = len(others) > 1 and _distance(findings, index, reported.approach, others[0].approach) <= AGREEMENT
     return (

@@ -117,12 +117,21 @@ def test_each_arm_has_its_own_t_and_prediction_interval():
 def test_unequal_variance_counts_against_what_trusts_the_model():
     result = fit("y ~ arm", ARMS, approaches=None)
     assert (codes(result), result["arm"].recommended) == ({"unequal-variance"}, "frequentist")
-    assert "times that of the model, whose variance the posterior trusts" in result.verdict
+    assert "arm: the variance is unequal" in result.verdict
+    assert fit("y ~ arm", ARMS, errors="model")["sigma"].recommended is None
+    mild = fit("y ~ arm", ARMS.assign(y=ARMS.y / (1 + 2.2 * ARMS.arm)), approaches=None)
+    assert (codes(mild), "times that of the model" in mild.verdict) == (set(), True)
     assert "the variance is unequal" in result.predict({"arm": [1]}).verdict
     assert fit("y ~ arm", ARMS, approaches="bayesian")["arm"].recommended is None
     trusting = fit("y ~ arm", ARMS, errors="model", approaches=["frequentist", "bootstrap"], resamples=999)
     assert trusting["arm"].recommended == "bootstrap"
     assert "unequal-variance" in codes(trusting.predict({"arm": [1]}))
+
+
+def test_normal_errors_seldom_get_a_note():
+    rng = np.random.default_rng(0)
+    studies = (dict(zip("xy", rng.normal(size=(2, rows)), strict=True)) for rows in [30, 100, 400] * 100)
+    assert sum(bool(fit("y ~ x", each).notes) for each in studies) <= 2
 
 
 def test_the_verdict_promises_only_what_the_study_backs():

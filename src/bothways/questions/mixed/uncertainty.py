@@ -100,7 +100,7 @@ class MixedUncertainty:
         return np.pad(by_coefficient, (0, len(self.fit.model.terms) - len(by_coefficient)))
 
     def _zero_sd_notes(self, has_posterior: bool) -> list[Note]:
-        """Robust errors take their degrees of freedom from that 0 too, so they yield unless they are needed."""
+        """Robust errors take their degrees of freedom from that 0 too, so they yield unless needed."""
         model, values = self.fit.model, dict(zip(self.fit.model.terms, self.fit.terms.tolist(), strict=True))
         yielding = ~self._is_robust | (has_posterior & (self._ratios < variance.LEAST_RATIO))
         if not (

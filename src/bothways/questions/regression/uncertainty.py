@@ -112,13 +112,17 @@ class Uncertainty:
             if model.family.size
             else "The errors' spread is unequal"
         )
-        return notes + variance.unequal_variance_notes(
-            self.sandwich.ratios, self._unequal, terms, cause, spared
-        )
+        notes += variance.unequal_variance_notes(self.sandwich.ratios, self._unequal, terms, cause, spared)
+        if self.maximum.fit is None:
+            notes += variance.long_tail_notes(self.sandwich.shape, self.sandwich.ratios, terms, spared)
+        return notes
 
     def prediction_notes(self, terms: Sequence[str]) -> list[Note]:
-        """The same warnings hold for whatever is predicted."""
-        first = {note.code: note for note in reversed([] if self.clustered else self.notes(terms))}
+        """The warnings on the coefficients hold for whatever is predicted."""
+        notes = [] if self.clustered else self.notes(terms)
+        first = {
+            note.code: note for note in reversed(notes) if note.term not in terms[self.maximum.model.size :]
+        }
         return [generalised(note) for note in first.values()]
 
     @property

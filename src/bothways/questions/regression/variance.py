@@ -11,6 +11,7 @@ from bothways.arrays import Booleans, Floats
 from bothways.frequentist.dispersion import FALSE_ALARMS
 from bothways.frequentist.maximum import Maximum
 from bothways.frequentist.regression import clear_overdispersion
+from bothways.frequentist.residuals import ResidualShape
 from bothways.models.family import Family
 from bothways.questions.regression.remarks import listed
 from bothways.records import Approach, Note
@@ -43,6 +44,18 @@ def unequal_variance_notes(
     among = np.isin(np.arange(len(terms)), indices)
     term, marks = (terms[indices[0]], None) if len(indices) == 1 else (None, among)
     return [Note("unequal-variance", message, term, among=marks, spared=spared)]
+
+
+def long_tail_notes(
+    shape: ResidualShape, ratios: Floats, terms: Sequence[str], spared: Sequence[Approach]
+) -> list[Note]:
+    """On sigma, the last of the `terms`."""
+    # A Normal sample's kurtosis is so skewed that the ratio passes for one with a tenth as many rows.
+    long = clearly_differ(ratios[-1:], np.array([shape.count / 10])) & (ratios[-1] > 1)
+    where = np.pad(long, (len(terms) - 1, 0))
+    return unequal_variance_notes(
+        ratios, where, terms, "The errors have longer tails than Normal ones", spared
+    )
 
 
 def overdispersion_notes(
