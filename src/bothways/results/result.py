@@ -143,7 +143,7 @@ class Result(Presented):
             return self.question.predictive(one_of("approach", approach, _PREDICTING), *arguments, **keywords)
 
     def predict(self, new_data: object, kind: str = "mean", **sizes: object) -> Result:
-        """A regression's predictions for new rows, on the outcome's scale, with the terms "0", "1" and so on.
+        """A model's predictions for new rows, on the outcome's scale, with the terms "0", "1" and so on.
 
         `kind` is "mean" or "observation". `trials=` or `exposure=` give sizes that the table lacks.
         """
