@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bothways import InputError
 from bothways.data.rows import select
 
 

@@ -112,8 +112,15 @@ QUESTIONS = {
     "clusters": against(ask(bw.proportion, "bought", by="arm", cluster="name")),
     "mean": ask(bw.mean, "spend", by="region"),
     "mean of clusters": against(ask(bw.mean, "spend", by="arm", cluster="user")),
+    "where": ask(bw.mean, "spend", by=["region", "arm"], where="bought == 'no' and hours < 1.5"),
+    "where counted": ask(
+        bw.proportion, "saw", by=["arm", "shown"], where="region != 'EU' and bought == 'no'"
+    ),
 }
 MORE = {
+    "where measured": ask(bw.proportion, "bought", by="arm", where="spend > 101 and region == 'APAC'"),
+    "where on the values": ask(bw.bootstrap, "sd", "spend", where="spend < 103", shortcut=False),
+    "groups of two columns": against(ask(bw.mean, "spend", by=["arm", "saw"]), "old: True"),
     "A/B": against(ask(bw.proportion, "bought", by="arm")),
     "counts": ask(bw.proportion, "clicks", "shown", by="arm"),
     "counts in clusters": ask(bw.proportion, "clicks", "shown", cluster="user", prior="beta(2, 9)"),
@@ -163,6 +170,7 @@ REGRESSIONS = {
     "least squares": fit("spend ~ hours * arm + chance + log(shown) + C(region)"),
     "a product of numbers": fit("spend ~ hours * clicks", approaches="bayesian", engine="laplace"),
     "logistic": fit("bought ~ arm + clicks", family="binomial"),
+    "where": fit("spend ~ hours + arm", where="chance < 0.5 and region != 'EU'"),
     "weights": fit("clicks ~ region", family="poisson", weights="shown"),
 }
 
@@ -304,6 +312,23 @@ def test_dask_labels_of_any_type(reduced, labels, column):
     # The filter leaves a partition empty.
     assert_same(reduced(question, source[source.region != "APAC"]), question(frame[frame.region != "APAC"]))
     assert "no rows" in refusal(question, source[source.region == "none"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_label_that_no_block_has_is_a_mistake(tables, reduced, kind):
+    assert "no row has" in refusal(reduced, ask(bw.mean, "spend", where="region != 'UE'"), tables[kind][0])
+
+
+@pytest.mark.parametrize("opened", [str, dd.read_parquet])
+def test_a_second_pass_over_a_table_that_has_changed_is_refused(tmp_path, reduced, opened):
+    frame, path = visits(), str(tmp_path / "visits.parquet")
+    frame.to_parquet(path)
+    result = reduced(ask(bw.mean, "spend", by="arm", approaches="frequentist"), opened(path))
+    frame.assign(spend=frame.spend + 1).to_parquet(path)
+    again = refusal(
+        reduced, lambda: bw.compare(result, baseline="old", approaches="bootstrap", shortcut=False)
+    )
+    assert "has changed" in again or "other rows" in again
 
 
 def test_threads_do_not_change_the_numbers(tables, reduced):

@@ -39,7 +39,7 @@ By = Annotated[
     Parameter(
         help="A column of labels: one answer for each group. Repeat it for the groups of several columns.",
         converter=_joined,
-        allow_repeating=True,
+        n_tokens=-1,
     ),
 ]
 

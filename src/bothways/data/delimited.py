@@ -164,9 +164,8 @@ class Delimited(Source):
         bare, quotes = re.subn('"[^"]*"', "x", "".join(self._head[1:]))
         return quotes > 0 and "NA" in re.split(f"[{re.escape(self._dialect.separator)}\r\n]", bare)
 
-    @property
-    def labelling(self) -> Sequence[int]:
-        return range(min(len(self.names), LEADING_COLUMNS))
+    def glance(self) -> Sequence[Cells]:
+        return [each.cells for each in self.excerpt(range(min(len(self.names), LEADING_COLUMNS)))[0]]
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
         """Of a long file also the first lines between its ends that say "Total"."""

@@ -13,8 +13,9 @@ from narwhals.dependencies import (
     is_pyarrow_table,
 )
 
+from bothways.data.cells import Cells
 from bothways.data.columns import Column
-from bothways.data.memory import MemoryTable, QueryTable
+from bothways.data.memory import MemoryTable, QueryTable, glanced
 from bothways.data.tables import Source
 from bothways.data.totals import LEADING_COLUMNS, REPORT_ROWS
 from bothways.errors import InputError
@@ -72,21 +73,33 @@ class _PandasTable(MemoryTable):
     def __init__(self, frame: Any) -> None:
         self._frame, self._dtypes, self.index = frame, frame.dtypes.tolist(), frame.index
         labelling = [i for i, kind in enumerate(self._dtypes[:LEADING_COLUMNS]) if kind.kind in "OU"]
-        super().__init__(list(map(str, frame.columns)), self._series, labelling)
+        self._labels = frame.columns.tolist()
+        super().__init__(list(map(str, self._labels)), self._series, labelling)
 
     def _series(self, indices: Sequence[int]) -> Sequence[object]:
         """Plain numbers need no series, which in a wide table would cost more than the fit."""
         frame, floats = self._frame, [i for i in indices if self._dtypes[i] == np.float64]
         many = len(floats) > _FEW
         arrays = dict(zip(floats, frame.iloc[:, floats].to_numpy().T, strict=True)) if many else {}
-        return [arrays[i] if i in arrays else frame.iloc[:, i] for i in indices]
+        return [arrays[i] if i in arrays else self._column(i) for i in indices]
+
+    def _column(self, index: int) -> Any:
+        """By name where that is safe, since it is several times as quick."""
+        labels = self._frame.columns
+        is_plain = labels.nlevels == 1 and labels.is_unique and isinstance(self._labels[index], str)
+        return self._frame[self._labels[index]] if is_plain else self._frame.iloc[:, index]
+
+    def glance(self) -> Sequence[Cells]:
+        return [*super().glance(), *glanced(self._levels())]
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
-        """With the index last, where pivot_table writes "All" and people write "Total"."""
         columns, whole = super().excerpt(indices)
-        if self.index.dtype.kind != "O":
-            return columns, whole
-        levels = list(map(self.index.get_level_values, range(self.index.nlevels)))
         names = [f"index {name}" if name else "index" for name in self.index.names]
-        labels, whole = MemoryTable(names, self.fetch).ends_of(range(len(levels)), levels)
-        return columns + labels, whole
+        levels = self._levels()
+        return columns + MemoryTable(names, self.fetch).ends_of(range(len(levels)), levels)[0], whole
+
+    def _levels(self) -> list[Any]:
+        """Of an index of text, where pivot_table writes "All" and people write "Total"."""
+        return list(
+            map(self.index.get_level_values, range(self.index.nlevels * (self.index.dtype.kind == "O")))
+        )

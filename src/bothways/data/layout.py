@@ -15,8 +15,8 @@ _BRACKETED = re.compile(r"[(\[](?![^A-Za-z]*\d[^A-Za-z]*.$).*[)\]]")
 # A digit is only an exponent, as in kg/m2: "$950", "CHF 12" and "<5" are data.
 _UNIT = re.compile(r"(?![<>#?+.-])(\D|(?<=[a-z^])\d(?!\d)){1,20}")
 _DATE = re.compile(r"\d{1,4}[-/.:]\d\d?[-/.:]\d.*")
-# The second header row of SurveyMonkey, and the question above an answer.
-_PROMPT = re.compile(r"(Open-Ended )?Response|.+ .+\?")
+# The second header row of SurveyMonkey and of Qualtrics, and the question above an answer.
+_PROMPT = re.compile(r"(Open-Ended )?Response|Response ?ID|.+ .+\?")
 
 
 def filled(row: Row) -> int:
@@ -113,7 +113,7 @@ def second_header(rows: Sequence[Row]) -> str | None:
     row, *below = [each for each in rows[:MOST_TITLE_ROWS] if filled(each)] or [[]]
     said = {i: cell.strip() for i, cell in enumerate(row) if says(cell)}
     recurs = (i < len(other) and other[i].strip() == cell for other in below for i, cell in said.items())
-    if len(below) < 2 or any(is_value(cell) or _is_measured(cell) for cell in said.values()) or any(recurs):
+    if len(below) < 2 or any(map(_is_measured, said.values())):
         return None
     measured = [i for i, kind in enumerate(number_columns(below, len(row), _is_measured)) if kind]
     worded = [cell for i, cell in said.items() if i in measured and not any(map(str.isdigit, cell[:2]))]
@@ -122,7 +122,9 @@ def second_header(rows: Sequence[Row]) -> str | None:
         return prompts[0]
     # The columns that a survey fills for everyone, from the first on, have nothing to add to their names.
     unfilled = [i for i in measured if not row[i] and all(i < len(other) and other[i] for other in below)]
-    return next(iter(worded or (said.values() if len(unfilled) > 1 and unfilled[0] == 0 else ())), None)
+    if len(unfilled) > 2 and unfilled[0] == 0:
+        return next(iter(said.values()), None)
+    return worded[0] if worded and not any(recurs) and not any(map(is_value, said.values())) else None
 
 
 def _is_measured(cell: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from bothways.data.columns import Column
 from bothways.data.indexes import in_one_order, index_of
 from bothways.data.sequences import cells_of, is_single
 from bothways.data.tables import Source
-from bothways.data.totals import END_ROWS, LEADING_COLUMNS, REPORT_ROWS
+from bothways.data.totals import END_ROWS, GLANCED_ROWS, LEADING_COLUMNS, REPORT_ROWS
 from bothways.errors import InputError
 
 Fetch = Callable[[Sequence[int]], Sequence[Any]]
@@ -29,9 +30,8 @@ class MemoryTable(Source):
     def __init__(self, names: Sequence[str], fetch: Fetch, labelling: Sequence[int] = ()) -> None:
         self.names, self.fetch, self._labelling = names, fetch, labelling
 
-    @property
-    def labelling(self) -> Sequence[int]:
-        return self._labelling
+    def glance(self) -> Sequence[Cells]:
+        return glanced(self._unread(self._labelling)) if self._labelling else []
 
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         return [
@@ -40,21 +40,25 @@ class MemoryTable(Source):
         ]
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
-        return self.ends_of(indices, self.fetch(indices) if indices else [])
+        return self.ends_of(indices, self._unread(indices))
+
+    def _unread(self, indices: Sequence[int]) -> Sequence[Any]:
+        """Sequences that are only looked at."""
+        return self.fetch(indices)
 
     def ends_of(self, indices: Sequence[int], sequences: Sequence[Any]) -> tuple[list[Column], bool]:
         length = max((len(each) for each in sequences if _is_column(each)), default=0)
-        rows = shown_rows(length)
-        cells = [_some_cells(each, length, rows) for each in sequences]
+        rows = np.arange(length) if length <= REPORT_ROWS else np.r_[:END_ROWS, length - END_ROWS : length]
+        cells = [_end_cells(each, length, len(rows)) for each in sequences]
         return self.at_rows(indices, cells, partial(_named, self.row_name, rows)), len(rows) == length
 
     def row_name(self, row: int) -> str:
         return f"position {row}"
 
 
-def shown_rows(length: int) -> Integers:
-    """The rows of an excerpt."""
-    return np.arange(length) if length <= REPORT_ROWS else np.r_[:END_ROWS, length - END_ROWS : length]
+def glanced(sequences: Sequence[Any]) -> list[Cells]:
+    columns = filter(_is_column, sequences)
+    return [_end_cells(each, len(each), min(len(each), 2 * GLANCED_ROWS)) for each in columns]
 
 
 def _named(name: Callable[[int], str], rows: Integers, row: int) -> str:
@@ -65,16 +69,14 @@ def _is_column(values: object) -> bool:
     return hasattr(values, "__getitem__") and not (is_single(values) or isinstance(values, str | Mapping))
 
 
-def _some_cells(values: Any, length: int, rows: Integers) -> Cells:
-    """A column may go unused, so one that cannot be read counts as zeros."""
-    try:
+def _end_cells(values: Any, length: int, count: int) -> Cells:
+    """So many from its two ends. A column may go unused, so one that cannot be read counts as zeros."""
+    with suppress(InputError):
         if _is_column(values) and len(values) == length:
             values = values.array if hasattr(values, "iloc") else values
-            parts = [values] if len(rows) == length else [values[:END_ROWS], values[length - END_ROWS :]]
+            parts = [values] if count == length else [values[: count // 2], values[length - count // 2 :]]
             return cells_of("", [cell for part in parts for cell in _listed(part)])
-    except InputError:
-        pass
-    return Numeric(np.zeros(len(rows)), np.zeros(len(rows), dtype=bool))
+    return Numeric(np.zeros(count), np.zeros(count, dtype=bool))
 
 
 def _listed(values: Any) -> Any:
@@ -97,8 +99,8 @@ class DictTable(MemoryTable):
             self.index = next((each for each in map(index_of, sequences) if each is not None), None)
         return sequences
 
-    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
-        return self.ends_of(indices, [self._sequences[i] for i in indices])
+    def _unread(self, indices: Sequence[int]) -> Sequence[Any]:
+        return [self._sequences[i] for i in indices]
 
 
 def _may_label(values: Any) -> bool:
@@ -140,10 +142,11 @@ class QueryTable(MemoryTable):
         return [self._held[index] for index in indices]
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
-        sequences = self._head(indices) if indices else []
-        if sequences and len(sequences[0]) > REPORT_ROWS:
-            return [], False
-        return self.ends_of(indices, sequences)
+        sequences = self._head(indices)
+        return ([], False) if len(sequences[0]) > REPORT_ROWS else self.ends_of(indices, sequences)
+
+    def _unread(self, indices: Sequence[int]) -> Sequence[Any]:
+        return self._head(indices)
 
 
 def _rows_in_order(earlier: Sequence[Cells], again: Sequence[Cells]) -> Integers:

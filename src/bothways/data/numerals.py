@@ -32,10 +32,10 @@ _NUMERAL = {mark: re.compile(_numeral(mark), re.ASCII) for mark in _OTHER_MARK}
 _MISFIT = {mark: re.compile(rf"^(?!{_numeral(mark)}$)", re.ASCII | re.MULTILINE) for mark in _OTHER_MARK}
 # Not 1,000, which may be a thousand, nor an identifier too long for a float.
 _PLAIN = re.compile(r"[-+−]?[0-9]{1,15}(\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?([eE][-+]?[0-9]{1,3})?")
-# Eurostat's flags, such as "1.5 p" for provisional, and other marks after a decimal number. A lone d, s
-# or u may be a unit.
+# Eurostat's flags, such as "1.5 p" for provisional, and other marks after a decimal number. A lone d or s
+# may be a unit.
 _FLAGGED = re.compile(
-    r"-?\d[\d.,]* (?![dsu]$)[bcdefinprsuz]{1,3}|-?\d+[.,]\d+ ?(\*+|†|\([a-z]\)|\[[a-z]\])|:( [a-z]{1,3})?"
+    r"-?\d[\d.,]* (?![ds]$)[bcdefinprsuz]{1,3}|-?\d+[.,]\d+ ?(\*+|†|\([a-z]\)|\[[a-z]\])|:( [a-z]{1,3})?"
 )
 
 

@@ -172,7 +172,8 @@ def _with_codes(
     """The missing cells and their markers, once the `listed` numbers are among them."""
     # A Python float is compared in the array's own precision, so that -99.9 is found among float32s.
     coded = {text: values == number for text in listed if (number := plain_number(text)) is not None}
-    found = [text for text, rows in coded.items() if rows.any()]
+    spelled = set(map(plain_number, markers))
+    found = [text for text, rows in coded.items() if rows.any() and plain_number(text) not in spelled]
     return np.logical_or.reduce([missing, *coded.values()]), sorted({*markers, *found})
 
 

@@ -84,7 +84,7 @@ class Selection(Table):
         """Look for totals with the help of the first columns, which label them though they may go unused."""
         sources = self.sources
         for source in sources if len(sources) <= _MOST_SOURCES_SEARCHED else ():
-            if has_suspects(source.excerpt(source.labelling)[0]):
+            if any(map(has_suspects, source.glance())):
                 self._search_in(source, wanted)
 
     def _search_in(self, source: Source, wanted: Sequence[str]) -> None:
@@ -92,7 +92,7 @@ class Selection(Table):
         leading = range(min(len(source.names), LEADING_COLUMNS))
         indices = list(dict.fromkeys([*leading, *source.indices(wanted)[: 4 * LEADING_COLUMNS], *tested]))
         columns, whole = source.excerpt(indices)
-        if self._condition is not None:
+        if self._condition is not None and columns:
             # What some rows alone cannot settle, such as a decimal mark, leaves all of them in.
             with suppress(InputError):
                 named = {

@@ -78,10 +78,9 @@ class Source(Table):
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         """The columns at some different indices of `names`."""
 
-    @property
     @abstractmethod
-    def labelling(self) -> Sequence[int]:
-        """Those of the first columns that may hold text."""
+    def glance(self) -> Sequence[Cells]:
+        """Some cells of those of the first columns that may hold text, from the first and the last rows."""
 
     @abstractmethod
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:

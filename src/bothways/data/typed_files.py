@@ -12,12 +12,11 @@ from bothways.data.cells import MARKERS, Cells, as_categories
 from bothways.data.columns import Column
 from bothways.data.file import File
 from bothways.data.labels import folded
-from bothways.data.memory import shown_rows
 from bothways.data.paths import reading
 from bothways.data.queries import NUMBER_TYPES, Query, numbered_parquet
 from bothways.data.scan import Scan, typed_numbers
 from bothways.data.tables import Source, find_column
-from bothways.data.totals import END_ROWS, LEADING_COLUMNS
+from bothways.data.totals import END_ROWS, LEADING_COLUMNS, REPORT_ROWS
 from bothways.data.workspace import Workspace
 from bothways.errors import InputError, quoted
 
@@ -38,15 +37,16 @@ class _TypedFile(Source):
         return scan.cells({"cell": scan.first_cells("cell")})[0][0]
 
     def _excerpt(self, indices: Sequence[int], cells: Sequence[str], rows: str) -> tuple[list[Column], bool]:
-        """From the SQL for each column's text."""
-        shown, query = shown_rows(self.length), f"SELECT {', '.join(cells)} FROM {rows}"
+        """From the SQL for each column's text. The end of a long file would take a pass to reach."""
         if not indices or not self.length:
             return [], True
-        ends = [""] if len(shown) == self.length else [f"LIMIT {END_ROWS}", f"OFFSET {shown[END_ROWS]}"]
+        whole = self.length <= REPORT_ROWS
         with reading(self.source):
-            found = [row for end in ends for row in self._workspace.rows(f"{query} {end}")]
+            found = self._workspace.rows(
+                f"SELECT {', '.join(cells)} FROM {rows}" + f" LIMIT {END_ROWS}" * (not whole)
+            )
         texts = [self._scan("").listed(column) for column in zip(*found, strict=True)]
-        return self.at_rows(indices, texts, lambda row: self.row_name(int(shown[row]))), len(ends) == 1
+        return self.at_rows(indices, texts, self.row_name), whole
 
 
 class Parquet(_TypedFile):
@@ -80,12 +80,10 @@ class Parquet(_TypedFile):
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         return [self._column(index) for index in indices]
 
-    @property
-    def labelling(self) -> Sequence[int]:
+    def glance(self) -> Sequence[Cells]:
         stored = [i for i, name in enumerate(self.names) if name in self.stored_index]
-        return [
-            i for i in {*range(min(self._stored, LEADING_COLUMNS)), *stored} if self._types[i] == "VARCHAR"
-        ]
+        leading = sorted({*range(min(self._stored, LEADING_COLUMNS)), *stored})
+        return [each.cells for each in self.excerpt([i for i in leading if self._types[i] == "VARCHAR"])[0]]
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
         return self._excerpt(indices, [f"{self._sql[index]}::VARCHAR" for index in indices], self._rows)
@@ -179,9 +177,8 @@ class JsonLines(_TypedFile):
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         return [self._column(self.names[i]) for i in indices]
 
-    @property
-    def labelling(self) -> Sequence[int]:
-        return range(min(len(self.names), LEADING_COLUMNS))
+    def glance(self) -> Sequence[Cells]:
+        return [each.cells for each in self.excerpt(range(min(len(self.names), LEADING_COLUMNS)))[0]]
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
         return self._excerpt(indices, [f"{self._extract([self.names[i]])}[1]" for i in indices], self._rows)

@@ -37,9 +37,10 @@ def open_workbook(workspace: Workspace, path: Path, source: str, file: File, wan
             _check_size(path, source)
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             name = _choose_sheet(workbook, source, file.sheet, wanted)
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+            is_ods = _is_ods(path)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            _fill_merged(rows, sheet.merged_cell_ranges or _merged_in_ods(path, name))
+            _fill_merged(rows, _merged_in_ods(path, name) if is_ods else sheet.merged_cell_ranges or [])
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(
             f"{source} cannot be read as a workbook ({quoted(error, 100)}). Save it again, as xlsx or CSV."
@@ -152,22 +153,21 @@ def _fill_merged(rows: list[list[Any]], ranges: Iterable[Span]) -> None:
                 row[left] = rows[top][left]
 
 
+def _is_ods(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "content.xml").exists()
+
+
 def _merged_in_ods(path: Path, sheet: str) -> Iterator[Span]:
     """Calamine reports those of other workbooks only."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        if "content.xml" not in archive.namelist():
-            return
-        with archive.open("content.xml") as stream:
-            name, row = None, 0
-            for event, element in ElementTree.iterparse(stream, ("start", "end")):
-                if event == "start" and element.tag == f"{_ODS}table":
-                    name, row = element.get(f"{_ODS}name"), 0
-                elif event == "end" and element.tag == f"{_ODS}table-row":
-                    yield from _spans(element, row) if name == sheet else ()
-                    row += int(element.get(f"{_ODS}number-rows-repeated", 1))
-                    element.clear()
+    with zipfile.ZipFile(path) as archive, archive.open("content.xml") as stream:
+        name, row = None, 0
+        for event, element in ElementTree.iterparse(stream, ("start", "end")):
+            if event == "start" and element.tag == f"{_ODS}table":
+                name, row = element.get(f"{_ODS}name"), 0
+            elif event == "end" and element.tag == f"{_ODS}table-row":
+                yield from _spans(element, row) if name == sheet else ()
+                row += int(element.get(f"{_ODS}number-rows-repeated", 1))
+                element.clear()
 
 
 def _spans(cells: ElementTree.Element, row: int) -> Iterator[Span]:

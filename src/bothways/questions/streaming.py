@@ -51,11 +51,10 @@ def condensed_table(sources: Sequence[Large], reader: Reader, placing: bool) -> 
     tables = [source.blocks([i in values for i in sorted(values | labelled)], placing) for source in sources]
     parts = (part for blocks in tables for part in _condensed_blocks(blocks, reader, placing))
     found = folded_in(parts, partial(_merged, reader, placing), lambda part: len(part.repeats))
-    # In the order of the arguments, whichever block first had a gap in each.
-    dropped = replace(
-        found.dropped, columns={name: n for name, n in found.gaps if n} | dict(found.dropped.columns)
-    )
-    return replace(found, dropped=dropped, tables=tables)
+    # Those of `where`, then in the order of the arguments, whichever block first had a gap in each.
+    places = {name: place for place, (name, _) in enumerate(found.gaps)}
+    counts = sorted(found.dropped.columns.items(), key=lambda gap: places.get(gap[0], -1))
+    return replace(found, dropped=replace(found.dropped, columns=dict(counts)), tables=tables)
 
 
 @dataclass(frozen=True, eq=False)

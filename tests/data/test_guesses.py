@@ -1,0 +1,187 @@
+"""A guess about a table may refuse it, but never changes a number."""
+
+import io
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pytest
+
+import bothways as bw
+from bothways.data.rows import select
+
+PLAIN = {"approaches": "frequentist"}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, **options):
+        (path := tmp_path / "table.csv").write_text(text, encoding="utf-8")
+        return bw.File(path, **options)
+
+    return save
+
+
+def labels_of(data):
+    labels = select(data, g="g")["g"].labels()
+    return [labels.names[code] for code in labels.codes]
+
+
+SUMMARIES = {
+    "mean and SD": "g,x\na,12\nb,15\nc,11\nd,19\nMean,14.25\nSD,3.59",
+    "a rounded average": "g,x\na,12\nb,15\nc,11\nAverage,13",
+    "a mean without a label": "g,x\na,12\nb,15\nc,11\nd,19\n,14.25",
+    "extremes": "g,x\na,12\nb,15\nc,11\nMin,11\nMax,15",
+    "a count": "g,x\na,12\nb,15\nc,11\nN,3",
+    "a total on top": "g,x\nAll,6\na,2\nb,3\nc,1",
+    "a total on top without a label": "g,x\n,60\na,35\nb,20\nc,5",
+    "rollup": "g,h,x\nN,a,10\nN,b,12\nN,,22\nS,a,7\nS,b,9\nS,,16\n,,38",
+    "subtotals above": "g,h,x\nN,Total,22\nN,a,10\nN,b,12\nS,Total,16\nS,a,7\nS,b,9",
+    "means of groups": "g,x\nN,10\nN,12\nN Average,11\nS,7\nS,9\nS Average,8",
+    "cube": "g,h,x\nF,y,3\nF,o,4\nF,All,7\nM,y,5\nM,o,1\nM,All,6\nAll,y,8\nAll,o,5\nAll,All,13",
+    "margins of rates": "g,h,x\nF,Total,0.35\nF,y,0.3\nF,o,0.4\nM,y,0.5\nM,Total,0.31\nM,o,0.1",
+    "Eurostat's sexes": "g,h,x\nF,AT,30\nF,BE,41\nT,AT,55\nT,BE,80\nM,AT,25\nM,BE,39",
+}
+
+
+@pytest.mark.parametrize("name", SUMMARIES)
+def test_a_summary_is_refused_in_any_container_though_its_label_is_unused(name, saved, tmp_path):
+    frame = pd.read_csv(io.StringIO(SUMMARIES[name]))
+    frame.to_parquet(parquet := tmp_path / "table.parquet")
+    lazy = pl.from_pandas(frame).lazy()
+    for data in (saved(SUMMARIES[name]), frame, frame.to_dict("list"), parquet, lazy, duckdb.from_df(frame)):
+        with pytest.raises(bw.InputError, match=r'sums up.*totals="keep"'):
+            bw.mean("x", data=data, **PLAIN)
+        assert bw.mean("x", data=data, totals="keep", **PLAIN).n == len(frame)
+    assert bw.mean("x", data=saved(SUMMARIES[name], totals="keep"), **PLAIN).n == len(frame)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g,x\nVery poor,5\nPoor,10\nAverage,15\nGood,40\nExcellent,30",
+        "g,code,x\nPoor,1,4\nAverage,2,9\nGood,3,5",
+        "g,y,x\nAL,1,5\nND,3,9\nSD,,4",
+        "g,x\nAllison,12\nBob,7\nEve,5\nMax,4",
+        "g,x\na,1\nb,2\n,3",
+    ],
+)
+def test_a_label_that_only_looks_like_a_summary_is_data(text, saved):
+    assert len(select(saved(text), x="x")) == text.count("\n")
+
+
+@pytest.mark.parametrize("aggregate", ["sum", "mean"])
+def test_the_margins_of_a_pivot_table_are_in_its_index(aggregate):
+    long = pd.DataFrame({"g": list("aabb"), "h": list("uvuv"), "x": [1, 2, 4, 8]})
+    with pytest.raises(bw.InputError, match='"All" marks'):
+        bw.mean("u", data=long.pivot_table("x", "g", "h", aggfunc=aggregate, margins=True), **PLAIN)
+
+
+def test_a_total_can_be_left_out(saved):
+    text = "g,x\na,1\nb,2\nTotal,3\n"
+    for result in (
+        bw.mean("x", data=saved(text, skip=[4]), **PLAIN),
+        bw.mean("x", data=saved(text), where="g != 'Total'", **PLAIN),
+    ):
+        assert result.frequentist.value == 1.5
+        assert result.notes[0].message.startswith("1 row was left out by ")
+
+
+ANSWERS = "101,7,2024-01-01,Tea\n102,7,2024-01-02,Tea\n103,8,2024-01-02,Coffee\n"
+
+
+@pytest.mark.parametrize("second", [",,,Response", ",,,Tea", "Response ID,Collector,Start Date,Your drink"])
+def test_a_second_header_row_is_no_respondent(second, saved):
+    text = f"id,collector,start,g\n{second}\n{ANSWERS}"
+    with pytest.raises(bw.InputError, match=r"row 2.*skip=\[2\]"):
+        labels_of(saved(text))
+    assert labels_of(saved(text, skip=[2])) == ["Tea", "Tea", "Coffee"]
+    assert len(labels_of(saved(text, skip=[]))) == 4
+
+
+def test_the_three_header_rows_of_qualtrics(saved):
+    text = (
+        'id,g\nYour id,Drink\n"{""ImportId"":""_recordId""}","{""ImportId"":""QID1""}"\nR_1,Tea\nR_2,Milk\n'
+    )
+    assert labels_of(saved(text)) == ["Tea", "Milk"]
+    assert select(saved(text), g="g").dropped.left_out == {"as part of the header": 2}
+
+
+def test_each_row_that_is_left_out_is_counted_and_saved(saved, tmp_path):
+    text = "Trial\n\ng,x\n,mg\na,1\nb,oops\nc,3\nd,5\n\nSource: the registry\n"
+    result = bw.mean("x", data=saved(text, skip=[6]), **PLAIN)
+    said = "4 rows were left out: 1 above the header, 1 as part of the header, 1 by skip, 1 as footnotes."
+    assert (result.frequentist.value, result.notes[0].message) == (3, said)
+    result.save(tmp_path / "mean.bw")
+    assert bw.load(tmp_path / "mean.bw").update([3]).notes[0].message == said
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("x,junk\nx,y\n1,2\n3,4\n", {"header": 2}),
+        ("x:y\n1:2\n3:4\n", {"separator": ":"}),
+        ("x\ty\n1\t2\n3\t4\n", {"separator": "tab"}),
+        ("title\n" * 70 + "x,y\n1,2\n3,4\n", {"skip": range(1, 71)}),
+        ('x,y\n1,2\n"two\nlines",0\n3,4\n', {"skip": [3]}),
+        ("x\n1\nnone\n3\n", {"skip": [3]}),
+    ],
+)
+def test_options_say_where_the_rows_are(text, options, saved):
+    rows = select(saved(text, **options), x="x")
+    assert (rows["x"].numbers().tolist(), rows.dropped.rows) == ([1, 3], 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"skip": [3]}, 'row 4: "bad"'),
+        ({"skip": [9]}, "has 4 rows"),
+        ({"skip": 2}, "must list"),
+        ({"skip": [0]}, "from 1"),
+        ({"header": 9}, "no names in row 9"),
+        ({"header": 1, "skip": [1]}, "is the header"),
+        ({"separator": ", "}, "one character"),
+    ],
+)
+def test_options_that_do_not_fit(options, message, saved):
+    with pytest.raises(bw.InputError, match=message):
+        select(saved("x,y\n1,2\n2,3\nbad,4\n", **options), x="x")["x"].numbers()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('"","g"\n"1","CTRL"\n"2",NA\n"3","TRT"\n', ["CTRL", "TRT"]),
+        ('"","g"\n"1","NA"\n"2",NA\n"3","Asia"\n', ["NA", "Asia"]),
+        ('"g"\n"AB"\nNA\n"CD"\n', ["AB", "CD"]),
+        ("g,x\nCTRL,1\nNA,2\nTRT,3\n", ["CTRL", "TRT"]),
+    ],
+)
+def test_the_missing_labels_of_r(text, expected, saved):
+    assert labels_of(saved(text)) == expected
+
+
+@pytest.mark.parametrize("cell", ["NA", "#REF!"])
+def test_what_may_be_no_label_does_not_become_a_group(cell, saved):
+    text = f"g,x\nUS,1\n{cell},2\nDE,3\n"
+    with pytest.raises(bw.InputError, match=r"row 3.*missing="):
+        labels_of(saved(text))
+    assert labels_of(saved(text, missing=[cell])) == ["US", "DE"]
+    assert labels_of(saved(text, missing=[])) == ["US", cell, "DE"]
+
+
+@pytest.mark.parametrize("text", ["x\n1.5\n-99.00\n", "x;g\n1,5;a\n-99,0;b\n", "x\n$1.5\n-9.9e1\n"])
+def test_a_missing_code_is_a_number_in_any_spelling(text, saved):
+    assert select(saved(text, missing=["-99"]), x="x")["x"].numbers().tolist() == [1.5]
+
+
+def test_numbers_with_flags_are_no_factor():
+    def terms(*cells):
+        return bw.regress("y ~ x", {"x": cells * 3, "y": [1, 3, 2, 5, 4, 8]}, **PLAIN).terms
+
+    for cells in (("1.5 p", "2.5 p"), ("12 e", "15 bp"), ("1.5*", "2.5*")):
+        with pytest.raises(bw.InputError, match="is not a number"):
+            terms(*cells)
+    for cells in (("1m", "2m"), ("10 mg", "20 mg"), ("0.2cwt", "0.4cwt"), ("7 d", "14 d")):
+        assert terms(*cells)[1] == f"x[T.{cells[1]}]"
