@@ -4,6 +4,7 @@ import zipfile
 import formulaic
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -68,6 +69,7 @@ def test_a_difference_is_the_outcome_in_every_kind_of_fit(tmp_path):
         ("x + z - x:z", 'removes "x:z"'),
         (". - postt", 'Did you mean "post"'),
         ("x*x", r"I\(x\*\*2\)"),
+        ("x*X", "adds no term"),
         ("x:x", "adds no term"),
         ("x/x", "adds no term"),
         ("x*z*x", "adds no term"),
@@ -95,6 +97,7 @@ def test_algebra_that_changes_nothing_is_refused(right, message):
     [
         ("x + z + x*z + z:x", "Intercept x z x:z"),
         ("0 + x - 1", "x"),
+        ("x + z - Z + X", "Intercept x"),
         ("x*(x + z)", "Intercept x z x:z"),
         ("(x + z)^1", "Intercept x z"),
         ("(1 + x) + z", "Intercept x z"),
@@ -185,6 +188,18 @@ def test_weights_are_repeated_rows_through_saving_and_updating(ask, formula, tmp
     ask(formula, table[:30], weights="w", **PLAIN).save(tmp_path / "a.bw", rows=True)
     found = bw.load(tmp_path / "a.bw").update(table[30:])
     assert found.table().value.to_numpy() == approx(expected.table().value.to_numpy(), rel=1e-4)
+
+
+def test_a_number_means_the_value_behind_a_label(tmp_path):
+    table = pd.DataFrame({"z": [1, 2, 2, 1, 2, 2.0], "y": [1, 2, 3, 4, 5, 7.0]})
+    pyreadstat.write_sav(
+        table, file := str(tmp_path / "a.sav"), variable_value_labels={"z": {1: "No", 2: "Yes"}}
+    )
+    for where in "z == 1", "z in [1]", "z == '1'", "z == 'no'", "z == False", "z < 'Yes'", "z < 2":
+        assert bw.mean("y", data=file, where=where, **PLAIN).frequentist.value == 2.5, where
+    assert read_design("y ~ C(z, Treatment(2))", file).terms[1].endswith("[T.No]")
+    bw.regress("y ~ z", file, **PLAIN).save(tmp_path / "a.bw")
+    assert bw.load(tmp_path / "a.bw").predict({"z": [1, 2]}).table().value.tolist() == approx([2.5, 4.25])
 
 
 def test_weights_that_are_no_frequencies_are_not_to_be_rounded():

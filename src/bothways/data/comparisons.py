@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -16,9 +16,10 @@ from bothways.data.cells import Text
 from bothways.data.columns import LARGEST_COUNT, Column
 from bothways.data.expressions import OPERATORS, Expression
 from bothways.data.labels import find_labels, meaning
-from bothways.errors import suggestion
+from bothways.errors import InputError, quoted, suggestion
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 
 
@@ -47,38 +48,56 @@ class LabelComparison:
         if isinstance(constant, str) and _ISO_DATE.match(constant) and isinstance(column.cells, Text):
             return self._dated(column, operator, constant)
         if operator not in (ast.Eq, ast.NotEq):
-            if isinstance(constant, str):
-                raise self.expression.error(
-                    'puts text in order, which only dates such as "2024-01-31" have. Write a number without '
-                    'quotes, or list the labels, as in size in ["M", "L"].'
-                )
-            return None
+            return self._ranked(column, operator, constant) if isinstance(constant, str) else None
         if (other := self.expression.word(right)) is not None:
             same = _alike(column, self.columns[other])
-        else:
+        elif isinstance(constant, str):
             same = self._is(column, constant)
+        else:
+            same = self._is_number(column, constant) if isinstance(constant, int | float) else None
         return same if same is None or operator is ast.Eq else ~same
 
-    def _is(self, column: Column, constant: object) -> Booleans | None:
-        is_long = isinstance(constant, int) and abs(constant) >= LARGEST_COUNT
-        if constant is None or not (isinstance(constant, str) or is_long or not column.is_numeric()):
-            return None
-        label, labels = str(constant), column.labels()
-        [index] = find_labels([label], labels.names)
-        if label not in self.learnt and isinstance(constant, str):
+    def _is(self, column: Column, label: str) -> Booleans:
+        labels = column.labels()
+        [index] = find_levels([label], labels.names, numbers_behind(column))
+        if label not in self.learnt:
             # In the first rows, its absence means a slip of the pen.
             if index < 0:
-                raise self.expression.error(
-                    f"names a label that no row has. {suggestion(label, labels.names)}"
-                )
+                raise self._absent(label, labels.names)
             meant, found = meaning(label), labels.names[index]
-            unlike = [name for name in labels.names if name != found and meaning(name) == meant]
-            self.learnt[label] = {"unlike": unlike}
-        if index < 0 and not isinstance(constant, str) and not is_long:
-            return None
-        if index >= 0 and labels.names[index] in self.learnt.get(label, {}).get("unlike", ()):
+            self.learnt[label] = {"unlike": [x for x in labels.names if x != found and meaning(x) == meant]}
+        if index >= 0 and labels.names[index] in self.learnt[label].get("unlike", ()):
             index = -1
         return np.asarray(labels.codes == index)
+
+    def _is_number(self, column: Column, number: float) -> Booleans | None:
+        is_long = isinstance(number, int) and abs(number) >= LARGEST_COUNT
+        if not (is_long or isinstance(column.cells, Text)):
+            return None
+        labels = column.labels()
+        if not is_long and column.is_numeric():
+            if len(spellings := [name for name in labels.names if meaning(name) == number]) > 1:
+                raise self.expression.error(
+                    f"may mean {quoted(spellings[0])} or {quoted(spellings[1])}, which are different labels. "
+                    "Put the one that is meant in quotes, or list them, as in x in ['7', '07']."
+                )
+            return None
+        [index] = find_levels([str(number)], labels.names, numbers_behind(column))
+        return None if index < 0 and not is_long else np.asarray(labels.codes == index)
+
+    def _ranked(self, column: Column, operator: type, label: str) -> Booleans:
+        if not (labels := column.labels(unused=True)).ordered:
+            raise self.expression.error(
+                'puts text in order, which only ordered categories and dates such as "2024-01-31" have. '
+                'Write a number without quotes, or list the labels, as in size in ["M", "L"].'
+            )
+        [index] = find_levels([label], labels.names, numbers_behind(column))
+        if index < 0:
+            raise self._absent(label, labels.names)
+        return np.asarray(OPERATORS[operator](labels.codes, index))
+
+    def _absent(self, label: str, names: Sequence[str]) -> InputError:
+        return self.expression.error(f"names a label that no row has. {suggestion(label, names)}")
 
     def _dated(self, column: Column, operator: type, text: str) -> Booleans:
         if (limit := _moment(text)) is None:
@@ -97,6 +116,23 @@ class LabelComparison:
         return np.asarray(OPERATORS[operator](np.array(gaps), 0)[labels.codes])
 
 
+def numbers_behind(column: Column) -> Mapping[str, float]:
+    """By label, where a statistics package has labelled its values."""
+    return (column.cells.numbered if isinstance(column.cells, Text) else None) or {}
+
+
+def find_levels(wanted: Sequence[str], levels: Sequence[str], numbers: Mapping[str, float]) -> list[int]:
+    """As `find_labels`, but a number means the level that has it: 1 is not "Yes" where it codes "No"."""
+    found = find_labels(wanted, levels)
+    if not numbers:
+        return found
+    places = {numbers[level]: index for index, level in enumerate(levels) if level in numbers}
+    return [
+        places.get(float(label), -1) if _NUMBER.fullmatch(label) and label not in levels else index
+        for label, index in zip(wanted, found, strict=True)
+    ]
+
+
 def _moment(text: str) -> datetime | None:
     try:
         return datetime.fromisoformat(text) if _ISO_DATE.match(text) else None
@@ -105,7 +141,8 @@ def _moment(text: str) -> datetime | None:
 
 
 def _alike(first: Column, second: Column) -> Booleans | None:
-    if first.is_numeric() and second.is_numeric():
+    numeric = [each.is_numeric() for each in (first, second)]
+    if all(numeric) or (any(numeric) and (numbers_behind(first) or numbers_behind(second))):
         return None
     # As one column, the two follow the rules for labels that differ only in case.
     codes = first.labels().joined(second.labels()).codes

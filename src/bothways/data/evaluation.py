@@ -100,10 +100,12 @@ class Evaluation:
             return among if operator is ast.In else 1 - among
         found = LabelComparison(self.expression, self.columns, self.learnt).of(left, operator, right)
         if found is None:
-            # A float32 cell of 0.1 is not the double 0.1, but is meant to equal it.
-            kind = np.float32 if self._is_float32(left) or self._is_float32(right) else np.float64
-            sides = (self._single(side) for side in (left, right))
-            found = OPERATORS[operator](*(side if side.ndim else side.astype(kind) for side in sides))
+            first, second = self._single(left), self._single(right)
+            # A cell of 0.1 as a float32, or one of 1.1% divided by 100, is meant to equal what was typed.
+            if any(not side.ndim and side % 1 for side in (first, second)):
+                kind = np.float32 if self._is_float32(left) or self._is_float32(right) else np.float64
+                first = np.where(np.isclose(first, second, np.finfo(kind).eps, atol=0), second, first)
+            found = OPERATORS[operator](first, second)
         return np.asarray(found, dtype=float)
 
     def _is_float32(self, node: ast.expr) -> bool:

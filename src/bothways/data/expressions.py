@@ -72,6 +72,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 # A string, a name in backticks, a bare name (dots and all: Sepal.Length), or R's sign for a power.
 _PIECE = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*=[^=])|\^""")
+_RANGE_OR_DATE = re.compile(r"[\d.]+( - [\d.]+)+|\d+ / \d+ / \d+")
 _LOGIC = ("and", "or", "not", "in", "is")
 _STAND_IN = re.compile(r"""("[^"]*"|'[^']*')|\b_(\d+)\b""")
 
@@ -106,7 +107,7 @@ class Expression:
         # A column may be called "or", as in log(or).
         if (parsed := _tree(text, _LOGIC) or _tree(text, ())) is None:
             raise InputError(
-                f"{given} cannot be read. Check its brackets, put text in quotes and odd names in "
+                f"{given} cannot be read. Check its brackets, put text and dates in quotes, odd names in "
                 "`backticks`, and for logic write ==, !=, and, or, not, and in [...]."
             )
         tree, words = parsed
@@ -180,6 +181,14 @@ class Expression:
             # R reads x > 2 & b as (x > 2) & b, and Python as x > (2 & b).
             raise self.error(
                 "needs brackets around each comparison, as in (x > 2) & (z < 0), or write and, or, not."
+            )
+        if any(
+            _RANGE_OR_DATE.fullmatch(ast.unparse(part))
+            for side in sides
+            for part in getattr(side, "elts", [side])
+        ):
+            raise self.error(
+                'would work out a sum. Write a date in quotes, as "2024-01-31", and a range as 18 <= x <= 65.'
             )
         match node:
             case ast.Compare(

@@ -15,9 +15,9 @@ from formulaic.transforms import contrasts
 from bothways.arrays import Floats, Integers
 from bothways.data.cells import Numeric, Text
 from bothways.data.columns import Column
+from bothways.data.comparisons import find_levels, numbers_behind
 from bothways.data.evaluation import Basis, Evaluation
 from bothways.data.expressions import Expression
-from bothways.data.labels import find_labels
 from bothways.errors import InputError, quoted, suggestion
 
 MOST_LEVELS = 2000
@@ -67,19 +67,23 @@ class Measure:
 
 @dataclass(frozen=True, eq=False)
 class Category:
-    """A factor of levels. Where other terms span their sum it is `reduced`, to one column fewer."""
+    """A factor of levels. Where other terms span their sum it is `reduced`, to one column fewer.
+
+    `numbers` are those behind its levels, if a statistics package has labelled them.
+    """
 
     expression: Expression
     learnt: dict[str, dict[str, Any]]
     levels: tuple[str, ...]
     contrasts: Any = field(default_factory=contrasts.TreatmentContrasts)
+    numbers: Mapping[str, float] = field(default_factory=dict)
 
     def values(self, columns: Mapping[str, Column]) -> Values:
         return self.codes(labelled_column(Evaluation(self.expression, columns, copy.deepcopy(self.learnt))))
 
     def codes(self, column: Column) -> Integers:
         labels = column.labels()
-        codes = np.array(find_labels(labels.names, self.levels), dtype=np.int64)[labels.codes]
+        codes = np.array(find_levels(labels.names, self.levels, self.numbers), dtype=np.int64)[labels.codes]
         if (codes < 0).any():
             row = int(np.argmin(codes))
             advice = suggestion(labels.names[labels.codes[row]], self.levels)
@@ -185,14 +189,14 @@ def _fit_category(evaluation: Evaluation) -> tuple[Category, Integers]:
     expression, column = evaluation.expression, labelled_column(evaluation)
     call = _call_of_c(expression)
     options = expression.options(call, ("contrasts", "levels")) if call else {}
-    labels = column.labels()
+    labels, numbers = column.labels(), numbers_behind(column)
     if len(labels.names) > MOST_LEVELS:
         raise expression.error(
             f"has {len(labels.names):,} levels; at most {MOST_LEVELS:,} can be fitted. "
             "Merge some, or remove it."
         )
     levels = (
-        _listed_levels(expression, options["levels"], labels.names)
+        _listed_levels(expression, options["levels"], labels.names, numbers)
         if "levels" in options
         else tuple(labels.names)
     )
@@ -200,24 +204,30 @@ def _fit_category(evaluation: Evaluation) -> tuple[Category, Integers]:
         raise expression.error(
             f"has the one level {quoted(levels[0])}, so it has no effect to estimate. Remove it."
         )
-    category = Category(expression, evaluation.learnt, levels)
+    category = Category(
+        expression, evaluation.learnt, levels, numbers={x: numbers[x] for x in levels if x in numbers}
+    )
     if "contrasts" in options:
-        category = replace(category, contrasts=_contrasts(expression, options["contrasts"], levels))
+        category = replace(category, contrasts=_contrasts(expression, options["contrasts"], levels, numbers))
     return category, category.codes(column) if "levels" in options else labels.codes
 
 
-def _listed_levels(expression: Expression, node: ast.expr, present: Sequence[str]) -> tuple[str, ...]:
+def _listed_levels(
+    expression: Expression, node: ast.expr, present: Sequence[str], numbers: Mapping[str, float]
+) -> tuple[str, ...]:
     listed = expression.constant(node)
     if not isinstance(listed, list | tuple) or not listed:
         raise expression.error("needs a list as its levels.")
-    indices = find_labels(list(map(str, listed)), present)
+    indices = find_levels(list(map(str, listed)), present, numbers)
     if -1 in indices:
         label = str(listed[indices.index(-1)])
         raise expression.error(f"lists {quoted(label)}, which no row has. {suggestion(label, present)}")
     return tuple(present[index] for index in dict.fromkeys(indices))
 
 
-def _contrasts(expression: Expression, node: ast.expr, levels: Sequence[str]) -> Any:
+def _contrasts(
+    expression: Expression, node: ast.expr, levels: Sequence[str], numbers: Mapping[str, float]
+) -> Any:
     """From contr.sum, contr.treatment("b"), or patsy's Sum and Treatment(reference="b")."""
     word = expression.word(node.func if isinstance(node, ast.Call) else node)
     kind = str(word).removeprefix("contr.").lower()
@@ -234,7 +244,7 @@ def _contrasts(expression: Expression, node: ast.expr, levels: Sequence[str]) ->
     if not options:
         return CONTRASTS[kind]()
     base = str(expression.constant(next(iter(options.values()))))
-    [index] = find_labels([base], levels)
+    [index] = find_levels([base], levels, numbers)
     if index < 0:
         raise expression.error(f"has no level {quoted(base)}. {suggestion(base, levels)}")
     return CONTRASTS[kind](base=levels[index])

@@ -99,7 +99,7 @@ def parse_formula(text: object, names_of: Callable[[Sequence[str]], Names]) -> F
         names = names_of(list(dict.fromkeys(named)))
         _require_backticks(text, names.every)
         tokens, bars = split_bars(tokens)
-        groups = tuple(group for bar in bars for group in _groupings(outcome, bar))
+        groups = tuple(group for bar in bars for group in _groupings(outcome, bar, names.every))
         grouping = (factor for group in groups for factor in group.factors)
         taken = {folded(name) for each in (outcome, *grouping) for name in each.columns}
         free = [name for name in names.free if folded(name) not in taken]
@@ -143,16 +143,16 @@ def _require_backticks(text: str, columns: Sequence[str]) -> None:
     odd = (name for name in columns if _MISLEADING.match(name.strip()) and not _CALL.fullmatch(name))
     for name in odd:
         if folded(name) in bare and re.search(rf"(?<![\w.]){re.escape(folded(name))}(?![\w.(])", bare):
+            other = f"{name}.0 for the number" if name.isdecimal() else "other spacing for the algebra"
             raise InputError(
-                f"formula: {quoted(name)} is the name of a column, but reads as algebra or a number. "
-                "Put it in `backticks`. If that reading is meant, space the parts otherwise, or add .0."
+                f"formula: {quoted(name)} is the name of a column. Put it in `backticks`, or write {other}."
             )
 
 
-def _groupings(outcome: Expression, bar: Bar) -> list[Grouping]:
+def _groupings(outcome: Expression, bar: Bar, columns: Sequence[str]) -> list[Grouping]:
     """One for each term right of the bar, where a/b is a + a:b."""
     tilde = Token("~", kind=Token.Kind.OPERATOR)
-    effects, groups = (_parse(outcome, [tilde, *side], Names()) for side in (bar.effects, bar.groups))
+    effects, groups = (_parse(outcome, [tilde, *side], Names(columns)) for side in (bar.effects, bar.groups))
     if not groups.factors:
         raise InputError("formula: name the column of groups right of |, as in (1|g).")
     return [
@@ -179,10 +179,15 @@ def _parse(outcome: Expression, tokens: Sequence[Any], names: Names) -> Formula:
     expressions = [_expression(token) for token in tokens]
     known: dict[str, Expression] = {}
     stand_ins: dict[tuple[str, bool], str] = {}
+    exact = set(names.every)
+    by_folded = {folded(name): name for name in names.every}
 
     def stand_in(expression: Expression) -> str:
         bare = expression.word(expression.tree) is not None
-        symbol = stand_ins.setdefault((expression.name, bare), f"f{len(stand_ins)}")
+        # A name finds its column in any letter case, so "x" and "X" may be one factor.
+        name = expression.name
+        column = by_folded.get(folded(name), name) if bare and name not in exact else name
+        symbol = stand_ins.setdefault((column, bare), f"f{len(stand_ins)}")
         known.setdefault(symbol, expression)
         return symbol
 
@@ -196,7 +201,9 @@ def _parse(outcome: Expression, tokens: Sequence[Any], names: Names) -> Formula:
     if dots := pieces.count("dot"):
         if dots * len(names.free) > MOST_TERMS:
             raise _too_many_terms()
-        meanings["dot"] = list(map(stand_in, _rest(expressions, names.free)))
+        if not names.free:
+            raise InputError('formula: "." stands for the other columns, but there are none.')
+        meanings["dot"] = [stand_in(Expression.of_column(name)) for name in names.free]
     excuse = partial(_excuse, known, names.every if dots else ())
     algebra = Algebra(meanings, {symbol: each.name for symbol, each in known.items()}, excuse)
     terms = algebra.terms(_tree(" ".join(["y", *pieces])).args[1])
@@ -211,15 +218,6 @@ def _parse(outcome: Expression, tokens: Sequence[Any], names: Names) -> Formula:
 
 def _too_many_terms() -> InputError:
     return InputError(f"formula expands to over {MOST_TERMS:,} terms. Use fewer columns or interactions.")
-
-
-def _rest(expressions: Sequence[Expression | None], columns: Sequence[str]) -> list[Expression]:
-    """The columns, spelled as in the formula so that ". - id" removes "ID"."""
-    if not columns:
-        raise InputError('formula: "." stands for the other columns, but there are none.')
-    exact = set(columns)
-    spelled = {folded(each.name): each.name for each in expressions if each and each.name not in exact}
-    return [Expression.of_column(spelled.get(folded(name), name)) for name in columns]
 
 
 def _excuse(known: dict[str, Expression], dotted: Collection[str], symbol: str) -> None:

@@ -123,10 +123,11 @@ def _category(
     levels: Sequence[str],
     coding: str,
     base: str | None,
+    numbers: Mapping[str, float] | None,
 ) -> Category:
     require(2 <= len(set(levels)) == len(levels) <= MOST_LEVELS, "its levels are too few, too many or alike")
     chosen = CONTRASTS[coding]() if base is None else CONTRASTS[coding](base=base)
-    return Category(expression, _learnt(expression, transforms, unlike), tuple(levels), chosen)
+    return Category(expression, _learnt(expression, transforms, unlike), tuple(levels), chosen, numbers or {})
 
 
 def _parts(factor: Factor) -> dict[str, object]:
@@ -136,7 +137,12 @@ def _parts(factor: Factor) -> dict[str, object]:
         return {**parts, "columns": factor.fields}
     coding = next(name for name, cls in CONTRASTS.items() if type(factor.contrasts) is cls)
     base = getattr(factor.contrasts, "base", None)
-    return {**parts, "coding": coding, "base": base if isinstance(base, str) else None}
+    return {
+        **parts,
+        "numbers": factor.numbers or None,
+        "coding": coding,
+        "base": base if isinstance(base, str) else None,
+    }
 
 
 def _encoding(factors: tuple[Factor, ...], products: Sequence[Sequence[dict[str, Any]]]) -> Encoding:
@@ -167,6 +173,7 @@ ENCODING = record(
                         levels=TEXTS,
                         coding=choice(*CONTRASTS),
                         base=optional(TEXT),
+                        numbers=optional(by_name(NUMBER)),
                     ),
                 ),
             }
