@@ -3,9 +3,12 @@ from .checks.coverage import coverage as coverage
 from .checks.design import design as design
 from .checks.learning_curve import learning_curve as learning_curve
 from .checks.sensitivity import prior_sensitivity as prior_sensitivity
+from .compiler.scanning import scan as scan
 from .data.file import File as File
 from .distributions.base import Distribution as Distribution
 from .distributions.beta import Beta as Beta
+from .distributions.categorical import Categorical as Categorical
+from .distributions.counts import Bernoulli as Bernoulli
 from .distributions.counts import Binomial as Binomial
 from .distributions.counts import Poisson as Poisson
 from .distributions.draws import Draws as Draws
@@ -15,6 +18,7 @@ from .distributions.folded import HalfCauchy as HalfCauchy
 from .distributions.folded import HalfNormal as HalfNormal
 from .distributions.gamma import Exponential as Exponential
 from .distributions.gamma import Gamma as Gamma
+from .distributions.gamma import InverseGamma as InverseGamma
 from .distributions.historical import historical as historical
 from .distributions.joint import LKJ as LKJ
 from .distributions.joint import NormalInverseGamma as NormalInverseGamma
@@ -22,6 +26,7 @@ from .distributions.mixture import Mixture as Mixture
 from .distributions.multivariate import Dirichlet as Dirichlet
 from .distributions.multivariate import DirichletMultinomial as DirichletMultinomial
 from .distributions.multivariate import Multinomial as Multinomial
+from .distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
 from .distributions.normal import LogNormal as LogNormal
 from .distributions.normal import Normal as Normal
 from .distributions.overdispersed import BetaBinomial as BetaBinomial

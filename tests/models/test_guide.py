@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bothways as bw
-from bothways.models.guide import Guide
+from bothways.models.custom.guide import Guide
 
 CENTRE, ROOT = np.array([5.0, -2.0]), np.array([[2.0, 0.0], [0.3, 0.1]])
 
@@ -39,7 +39,7 @@ def test_a_wrong_guide_leaves_the_draws_exact_and_a_bad_one_is_dropped(monkeypat
 
     def model(params, _):
         calls.append(1)
-        return counts * np.log(params["rate"]) - params["rate"]
+        return counts * np.log(params["rate"].tolist()) - params["rate"]
 
     result = bw.infer(model, priors, engine="nuts", draws=2000, seed=1)
     # Differences take three calls a step, and a draw about three steps.

@@ -8,7 +8,8 @@ from pytest import approx
 from scipy import optimize, special, stats
 
 import bothways as bw
-from bothways.models.function import Eager, Function, Traced
+from bothways.models.custom.compiled import Compiled
+from bothways.models.custom.function import Function, Jitted
 from bothways.resampling.batches import Batch, Scheme
 from bothways.statistics.units import Units
 
@@ -30,6 +31,10 @@ def in_jax(params, data):
     return normal(data["y"], params["mu"], params["sigma"], jnp)
 
 
+def in_python(params, data):
+    return normal(data["y"], float(params["mu"]), params["sigma"])
+
+
 def classical(*arguments):
     return bw.infer(*arguments, approaches="frequentist", seed=1)
 
@@ -39,7 +44,7 @@ def notes(result):
 
 
 @pytest.mark.parametrize("unit", [1, 1e-7, 1e9])
-@pytest.mark.parametrize("model", [in_numpy, in_jax])
+@pytest.mark.parametrize("model", [in_numpy, in_jax, in_python])
 def test_profile_intervals_match_their_closed_forms_in_any_unit(model, unit):
     result, n, critical = classical(model, PRIORS, {"y": unit * Y}), len(Y), stats.chi2.ppf(0.95, 1)
     mu, sigma, reach = result["mu"].frequentist, result["sigma"].frequentist, np.sqrt(np.expm1(critical / n))
@@ -83,11 +88,18 @@ def test_each_kind_of_function_is_recognised_and_has_the_right_slopes():
     def branching(params, data):
         return in_jax(params, data) if params["sigma"] > 0 else -np.inf
 
+    def unusual(params, data):
+        return in_jax(params | {"sigma": jnp.linalg.eigh(params["sigma"] * jnp.eye(1))[0][0]}, data)
+
     gradient = [(Y - 2).sum() / 9, ((Y - 2) ** 2).sum() / 27 - 10]
-    for model, kind in ((in_numpy, Function), (in_jax, Traced), (branching, Eager)):
-        function = classical(model, PRIORS, {"y": Y}).question.rows.function
+    kinds = {in_numpy: Compiled, in_jax: Compiled, in_python: Function, branching: Function, unusual: Jitted}
+    for model, kind in kinds.items():
+        result = classical(model, PRIORS, {"y": Y})
+        function = result.question.model.function
         assert type(function) is kind
         assert function.slopes(np.array([2.0, 3.0]), np.eye(2))[1] == approx(gradient, rel=1e-5)
+        assert notes(result) == (set() if kind is Compiled else {"not-compiled"})
+        assert result["sigma"].frequentist.value == approx(Y.std(), rel=1e-5)
 
 
 def test_a_jax_result_survives_pickling():
@@ -193,7 +205,7 @@ def test_a_strong_or_conflicting_prior_is_noted():
 
 
 @pytest.mark.parametrize("summed", [False, True])
-@pytest.mark.parametrize("model", [in_numpy, in_jax])
+@pytest.mark.parametrize("model", [in_numpy, in_jax, in_python])
 def test_each_refit_is_the_maximum_of_its_resample(model, summed):
     function = (lambda p, d: model(p, d).sum()) if summed else model
     result = bw.infer(function, PRIORS, {"y": Y}, approaches="bootstrap", resamples=200, seed=1)
@@ -294,7 +306,7 @@ def test_a_dict_may_hold_matrices_single_values_and_unequal_lengths():
         ("y ~ x", ONE, "must be a function"),
         (in_numpy, {}, "priors must be a dict"),
         (in_numpy, {"a": bw.Poisson(1)}, "not a continuous"),
-        (in_numpy, {"a": bw.Normal(0, 1, size=5000)}, "1,000 numbers"),
+        (in_numpy, {"a": bw.Normal(0, 1, size=100_001)}, "100,000 numbers"),
     ],
 )
 def test_bad_input_is_refused(model, priors, message):
@@ -309,7 +321,7 @@ def test_the_users_exception_passes_through(calls):
     def model(params, data):
         if next(left, None) is None:
             raise error
-        return normal(Y, params["a"])
+        return normal(Y, float(params["a"]))
 
     with pytest.raises(ZeroDivisionError) as raised:
         bw.infer(model, ONE, engine="nuts", approaches="bayesian")

@@ -79,10 +79,10 @@ def warm_up(
     tuning = _pooled(tuning, stretch)
     if posterior.latent < MANY_LATENT:
         return tuning
-    return replace(tuning, step_size=min(_reaching(tuning.step_size), longest_step))
+    return replace(tuning, step_size=min(reaching(tuning.step_size), longest_step))
 
 
-def _reaching(step_size: float) -> float:
+def reaching(step_size: float) -> float:
     """A little longer, if a tree then makes a half turn. In many dimensions, one that falls short doubles."""
     enough = _HALF_TURN / (2.0 ** np.arange(2, 8) - 1)
     return float(enough[enough <= _MOST_LENGTHENING * step_size].max(initial=step_size))
@@ -136,6 +136,11 @@ def _rewhitened(tuning: Tuning, vectors: Floats, longest_step: float, apart: boo
     whitening = tuning.whitening.moved(shift, axes * scales)
     terms, latent = np.hsplit(tuning.points, [len(shift)])
     moved = Tuning(tuning.sampler, whitening, step_size, np.hstack([(terms - shift) @ axes / scales, latent]))
-    worst, ratio = max(scales[0], 1 / scales[-1]), len(scales) / len(points)
+    return moved, is_settled(scales, len(points))
+
+
+def is_settled(scales: Floats, draws: int) -> bool:
+    """Whether the falling `scales` that so many draws suggest are as good as 1."""
+    worst, ratio = max(scales[0], 1 / scales[-1]), len(scales) / draws
     is_noise = worst < 2 and ratio < 0.5 and np.mean(np.log(scales) ** 2) < _NOISE**2 * ratio
-    return moved, bool(worst < SETTLED or is_noise)
+    return bool(worst < SETTLED or is_noise)

@@ -72,7 +72,7 @@ def convergence(draws: Floats) -> Floats:
 def _convergence(draws: Floats, half: int, scores: Floats) -> Floats:
     split = np.concatenate([draws[:, :, :half], draws[:, :, -half:]], axis=1)
     ordered = np.sort(draws.reshape(len(draws), -1))
-    low, median, high = (_quantile(ordered, share)[:, None, None] for share in (0.05, 0.5, 0.95))
+    low, median, high = (quantile(ordered, share)[:, None, None] for share in (0.05, 0.5, 0.95))
     bulk, folded = _normalised(split, scores), _normalised(np.abs(split - median), scores)
     ess = _effective_size(np.stack([bulk, split <= low, split <= high]))
     rhat = np.fmax(_rhat(bulk), _rhat(folded))
@@ -82,11 +82,11 @@ def _convergence(draws: Floats, half: int, scores: Floats) -> Floats:
     return figures
 
 
-def _quantile(ordered: Floats, share: float) -> Floats:
+def quantile(ordered: Floats, share: float) -> Floats:
+    """Of each sorted row, by NumPy's default rule."""
     below, rest = divmod(share * (ordered.shape[1] - 1), 1)
-    left, right = ordered[:, int(below)], ordered[:, int(below) + 1]
-    quantile: Floats = left + rest * (right - left)
-    return quantile
+    left, right = ordered[:, int(below)], ordered[:, min(int(below) + 1, ordered.shape[1] - 1)]
+    return np.where(left == right, left, left + rest * (right - left))
 
 
 def _normalised(draws: Floats, scores: Floats) -> Floats:

@@ -11,8 +11,8 @@ from bothways.bayesian.marginals import Marginals
 from bothways.bayesian.sample import Sample
 from bothways.bayesian.sampling import MOST_RUNS, metropolis, sample, steers_well
 from bothways.errors import InputError, one_of, whole_number
+from bothways.models.custom.likelihood import Own, guided
 from bothways.models.density import Differenced
-from bothways.models.own import Own, guided
 from bothways.models.posterior import Posterior
 from bothways.records import Note
 from bothways.settings import Settings
@@ -27,10 +27,12 @@ FEWEST_DRAWS = 10
 MOST_NUMBERS_DRAWN = 100_000_000
 
 
-def checked_engine(engine: object, chains: object, draws: object, terms: int) -> tuple[str, int, int]:
+def checked_engine(
+    engine: object, chains: object, draws: object, terms: int, most: int = MOST_NUMBERS_DRAWN
+) -> tuple[str, int, int]:
     """The keywords `engine`, `chains` and `draws`, for a model with so many `terms`."""
     count = whole_number("chains", chains, 1, MOST_CHAINS)
-    length = whole_number("draws", draws, FEWEST_DRAWS, MOST_NUMBERS_DRAWN // (count * terms))
+    length = whole_number("draws", draws, FEWEST_DRAWS, most // (count * terms))
     return one_of("engine", engine, ENGINES), count, length
 
 
@@ -54,7 +56,10 @@ def compute(
     made = drawn(posterior, terms, engine, chains, draws, settings.substream(0))
     if isinstance(made, Note):
         return Marginals(terms, priors, notes=[made])
-    notes, medians = [*made.notes, *_multimodal_notes(posterior)], posterior.likelihood.basis.positive
+    notes, medians = (
+        [*made.notes, *multimodal_notes(len(posterior.peaks))],
+        posterior.likelihood.basis.positive,
+    )
     return Marginals(terms, priors, made, posterior.mode(), notes, medians, posterior, settings.substream(1))
 
 
@@ -101,11 +106,11 @@ def _steered(posterior: Posterior, settings: Settings) -> Posterior | None:
     return quicker if quicker and steers_well(quicker, settings.substream(MOST_RUNS)) else None
 
 
-def _multimodal_notes(posterior: Posterior) -> list[Note]:
-    if len(posterior.peaks) < 2:
+def multimodal_notes(modes: int) -> list[Note]:
+    if modes < 2:
         return []
     message = (
-        f"The posterior has at least {len(posterior.peaks)} separate modes, so one value and one interval "
+        f"The posterior has at least {modes} separate modes, so one value and one interval "
         "describe it poorly. If they are the labels of a mixture, give priors that tell its parts apart."
     )
     return [Note("multimodal", message, approach="bayesian")]

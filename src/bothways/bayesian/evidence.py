@@ -5,6 +5,7 @@ Meng and Wong, "Simulating ratios of normalizing constants via a simple identity
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -12,6 +13,7 @@ from scipy.special import expit, logsumexp
 from bothways.arrays import Floats
 from bothways.bayesian.approximation import FEWEST_CHECKED
 from bothways.bayesian.chains import evaluate
+from bothways.bayesian.sample import Sample
 from bothways.bayesian.tails import log_standard_normal
 from bothways.models.posterior import Posterior
 from bothways.settings import Settings
@@ -21,6 +23,29 @@ MOST_ITERATIONS = 1000
 FEWEST_SHARED = 100
 # The first whitening counts as this many draws, so that a few draws still span every direction.
 _REGULARISATION = 0.01
+
+
+def log_evidence(posterior: Posterior, made: Sample, settings: Settings) -> float:
+    """With every constant, which the posterior's observations supply."""
+    log_mass = bridged_log_mass(posterior, made.draws, settings) if made.log_mass is None else made.log_mass
+    # Any possible point shows the constants, but a draw from an approximation need not be one.
+    constants = (posterior.log_constant(terms) for terms in made.draws[:, 0].T)
+    return log_mass + next(filter(math.isfinite, constants), math.nan)
+
+
+def bridged_whitened(log_density: Callable[[Floats], Floats], draws: Floats, settings: Settings) -> float:
+    """As `bridged_log_mass`, of `draws` by chain, draw and coordinate that are nearly uncorrelated."""
+    early, late = (half.reshape(-1, draws.shape[2]) for half in np.array_split(draws, 2, axis=1))
+    if len(late) < FEWEST_SHARED / 10:
+        return math.nan
+    means, sds = early.mean(axis=0), early.std(axis=0)
+    points = np.concatenate(
+        [(late - means) / sds, settings.generator().standard_normal((2 * len(late), len(sds)))]
+    )
+    log_ratios = log_density(means + sds * points) - log_standard_normal(points)
+    log_mass = _bridge(log_ratios[: len(late)], log_ratios[len(late) :])
+    is_shared = expit(log_mass - log_ratios[: len(late)]).sum() >= min(FEWEST_SHARED, len(late) / 4)
+    return log_mass + float(np.log(sds).sum()) if is_shared else math.nan
 
 
 def bridged_log_mass(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,12 @@ import numpy as np
 
 from bothways.arrays import Floats
 from bothways.bayesian.cross_validation import Loo, leave_one_out
-from bothways.bayesian.evidence import bridged_log_mass
+from bothways.bayesian.evidence import log_evidence
 from bothways.bayesian.sample import Sample
 from bothways.distributions.base import Distribution
 from bothways.distributions.draws import Draws
 from bothways.errors import InputError, require_extra
+from bothways.models.density import Observations
 from bothways.models.posterior import Posterior
 from bothways.records import Details, Estimates, Note
 from bothways.settings import Settings
@@ -83,48 +84,59 @@ class Marginals:
             return None
         if not all(prior.proper for prior in self.priors):
             return None
-        log_mass = made.log_mass
-        if log_mass is None:
-            log_mass = bridged_log_mass(posterior, made.draws, self.settings)
-        # Any possible point shows the constants, but a draw from an approximation need not be one.
-        constants = (posterior.log_constant(terms) for terms in made.draws[:, 0].T)
-        evidence = log_mass + next(filter(math.isfinite, constants), math.nan)
-        return evidence if math.isfinite(evidence) else None
+        return evidence if math.isfinite(evidence := log_evidence(posterior, made, self.settings)) else None
 
     def loo(self) -> Loo:
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
-        draws = self._drawn("loo").reshape(len(self.terms), -1).T
+        draws = require_sample(self.sample, "loo").draws.reshape(len(self.terms), -1).T
         if self.posterior is None or self.posterior.observations is None:
             raise InputError("loo needs the log-likelihood of each row, which this model does not give.")
         return leave_one_out(self.posterior.observations, draws, self.settings.execution)
 
-    @np.errstate(all="ignore")
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """The draws as ArviZ takes them, with the log-likelihood of each observation."""
-        draws = self._drawn("to_arviz")
-        groups: dict[str, Any] = {"posterior": dict(zip(self.terms, draws, strict=True))}
-        if log_likelihood and self.posterior and (observations := self.posterior.observations):
-            if (numbers := observations.frequencies.sum() * draws[0].size) > MOST_HANDED_OVER:
-                raise InputError(
-                    f"The log-likelihood would be {numbers:,.0f} numbers. "
-                    "Use result.loo(), or to_arviz(log_likelihood=False)."
-                )
-            rows = observations.log_likelihoods(draws.reshape(len(draws), -1).T, slice(None))
-            repeated = rows.repeat(observations.frequencies.astype(int), axis=1)
-            groups["log_likelihood"] = {"y": repeated.reshape(*draws.shape[1:], -1)}
-        return inference_data(groups)
+        draws = require_sample(self.sample, "to_arviz").draws
+        observations = self.posterior.observations if log_likelihood and self.posterior else None
+        return handed_over(dict(zip(self.terms, draws, strict=True)), observations, draws)
 
-    def _drawn(self, purpose: str) -> Floats:
-        if self.sample is None:
+
+def require_sample(sample: Sample | None, purpose: str) -> Sample:
+    if sample is None:
+        raise InputError(f'{purpose} needs a posterior. Ask for the "bayesian" approach, and read the notes.')
+    return sample
+
+
+@np.errstate(all="ignore")
+def handed_over(by_term: dict[str, Floats], observations: Observations | None, draws: Floats) -> Any:
+    """To ArviZ. `draws` are of the terms that the `observations` take, by term, chain and draw."""
+    groups: dict[str, Any] = {"posterior": by_term}
+    if observations:
+        if (numbers := observations.frequencies.sum() * draws[0].size) > MOST_HANDED_OVER:
             raise InputError(
-                f'{purpose} needs a posterior. Ask for the "bayesian" approach, and read the notes.'
+                f"The log-likelihood would be {numbers:,.0f} numbers. "
+                "Use result.loo(), or to_arviz(log_likelihood=False)."
             )
-        return self.sample.draws
+        rows = observations.log_likelihoods(draws.reshape(len(draws), -1).T, slice(None))
+        repeated = rows.repeat(observations.frequencies.astype(int), axis=1)
+        groups["log_likelihood"] = {"y": repeated.reshape(*draws.shape[1:], -1)}
+    return inference_data(groups)
 
 
 def inference_data(groups: dict[str, Any]) -> Any:
     require_extra("arviz", "arviz", "to_arviz")
     import arviz
 
+    groups = groups | {"posterior": _renamed(groups["posterior"])}
     # ArviZ 1 takes the groups in one dict, and needs Python 3.12.
     return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+
+
+def _renamed(by_term: Mapping[str, Floats]) -> dict[str, Floats]:
+    """ArviZ takes a slash for a path, and "chain" and "draw" for its own axes."""
+    renamed: dict[str, Floats] = {}
+    for term, draws in by_term.items():
+        name = term.replace("/", " over ")
+        while name in ("chain", "draw") or name in renamed or (name != term and name in by_term.keys()):  # noqa: SIM118
+            name += "_"
+        renamed[name] = draws
+    return renamed

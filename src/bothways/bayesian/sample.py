@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bothways.arrays import Floats
-from bothways.bayesian.convergence import Diagnostics, convergence
+from bothways.bayesian.convergence import Diagnostics, convergence, quantile
 from bothways.bayesian.exact_margins import Margins
 from bothways.records import Note
 
@@ -51,8 +51,17 @@ class Sample:
 
     def summaries(self, tail: float) -> Floats:
         """As `Margins.summaries`."""
-        if self.margins is not None:
-            return self.margins.summaries(tail)
-        pooled = np.sort(self.draws.reshape(len(self.draws), -1))
-        quantiles = np.quantile(pooled, [tail, 0.5, 1 - tail], axis=1)
-        return np.vstack([pooled.mean(axis=1), pooled.std(axis=1, ddof=1), quantiles])
+        return summaries(self.draws, tail) if self.margins is None else self.margins.summaries(tail)
+
+
+def summaries(draws: Floats, tail: float) -> Floats:
+    """As `Margins.summaries`, of draws whose first axis is the term."""
+    parts = [np.empty((5, 0))]
+    # A few terms at a time stay in the cache.
+    for batch in np.array_split(draws, min(len(draws), -(-draws.size // 2**16))) if draws.size else ():
+        pooled = np.sort(batch.reshape(len(batch), -1))
+        quantiles = [
+            np.where(np.isnan(pooled[:, -1]), np.nan, quantile(pooled, x)) for x in (tail, 0.5, 1 - tail)
+        ]
+        parts.append(np.array([pooled.mean(axis=1), pooled.std(axis=1, ddof=1), *quantiles]))
+    return np.hstack(parts)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,26 +35,43 @@ _TYPICAL_STEPS = 6
 _TRIAL_STEP, _TRIAL_DRAWS, _TRIAL_ACCEPTANCE = 0.6, 40, 0.86
 
 
+class Attempt(NamedTuple):
+    """Draws, the step that made them, and whether a chain has missed one of the modes."""
+
+    made: Sample
+    step_size: float
+    trapped: bool
+
+
 def sample(posterior: Posterior, terms: Sequence[str], chains: int, draws: int, settings: Settings) -> Sample:
     """`draws` draws from each of `chains` chains of NUTS, after warm-up."""
     tuning = Tuning.first(posterior, "NUTS", chains, settings)
-    longest_step, thinning, divergences = LONGEST_STEP, 1, math.inf
+
+    def attempt(longest_step: float, thinning: int, own: Settings) -> Attempt:
+        nonlocal tuning
+        tuning = warm_up(posterior, tuning, longest_step, own.substream(0), workers)
+        made = _draw(posterior, tuning, terms, draws, thinning, own.substream(1), workers)
+        return Attempt(made, tuning.step_size, _is_trapped(posterior, made))
+
     with settings.execution.workers("Sampling", _tasks(posterior, chains, draws)) as workers:
-        for attempt in range(MOST_RUNS):
-            tuning = warm_up(posterior, tuning, longest_step, settings.substream(attempt, 0), workers)
-            made = _draw(posterior, tuning, terms, draws, thinning, settings.substream(attempt, 1), workers)
-            # Smaller steps are no cure for a cliff, and each retry costs more than all before it.
-            if _is_trapped(posterior, made) or made.diagnostics.divergences > max(
-                divergences / 2, chains * draws / 20
-            ):
-                break
-            if made.diagnostics.diverged(chains * draws):
-                longest_step, divergences = tuning.step_size / CAUTION, made.diagnostics.divergences
-            # No longer run can make up for too few draws being kept.
-            elif made.notes and thinning < MOST_THINNING and chains * draws > SMALLEST_ESS:
-                thinning *= CAUTION
-            else:
-                break
+        return persevered(attempt, chains * draws, settings)
+
+
+def persevered(attempt: Callable[[float, int, Settings], Attempt], count: int, settings: Settings) -> Sample:
+    """The last of some attempts at `count` draws, each with a longest step and a thinning."""
+    longest_step, thinning, divergences = LONGEST_STEP, 1, math.inf
+    for number in range(MOST_RUNS):
+        made, step_size, trapped = attempt(longest_step, thinning, settings.substream(number))
+        # Smaller steps are no cure for a cliff, and each retry costs more than all before it.
+        if trapped or made.diagnostics.divergences > max(divergences / 2, count / 20):
+            break
+        if made.diagnostics.diverged(count):
+            longest_step, divergences = step_size / CAUTION, made.diagnostics.divergences
+        # No longer run can make up for too few draws being kept.
+        elif made.notes and thinning < MOST_THINNING and count > SMALLEST_ESS:
+            thinning *= CAUTION
+        else:
+            break
     return made
 
 
@@ -102,11 +120,16 @@ def _draw(
         stretch.records[:, :, DIVERGED].sum(),
     )
     made = replace(Sample.of(tuning.sampler, terms, draws, int(divergences)), latent=stretch.latent)
+    return judged(made, _is_trapped(posterior, made))
+
+
+def judged(made: Sample, trapped: bool) -> Sample:
+    """With a note if the draws fail their diagnostics."""
     faults, advice = (
-        made.diagnostics.faults(draws[0].size),
+        made.diagnostics.faults(made.draws[0].size),
         "Ask for more draws, or give priors that say more",
     )
-    if _is_trapped(posterior, made):
+    if trapped:
         faults.append("the chains do not move between its modes")
         advice = "Give priors that tell the modes apart"
     message = f"The draws may not represent the posterior: {'; '.join(faults)}. {advice}."

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from bothways.data.cells import Numeric
 from bothways.data.columns import Column
+from bothways.data.indexes import in_one_order, index_of
 from bothways.data.rows import Dropped, Rows
 from bothways.data.sequences import cells_of
 from bothways.data.tables import by_position, open_table
@@ -51,7 +53,7 @@ class _Watched(Mapping[str, Any]):
         return len(self._names)
 
 
-def arguments_for(data: object, trial: Callable[[Any], object]) -> Arguments:
+def arguments_for(data: object, trial: Callable[[Any], object], most_rows: float = math.inf) -> Arguments:
     """Read what `trial` asks of `data`. Gaps and stray text in the other columns do no harm.
 
     Arrays of one length are the columns of one table, and lose the same rows.
@@ -61,7 +63,7 @@ def arguments_for(data: object, trial: Callable[[Any], object]) -> Arguments:
         names, fetch = list(source), cache(lambda name: _entry(name, source[name]))
     else:
         table = open_table(source)
-        names = list(filter(None, table.names))
+        names = list(table.variables)
 
         @cache
         def fetch(name: str) -> object:
@@ -78,7 +80,8 @@ def arguments_for(data: object, trial: Callable[[Any], object]) -> Arguments:
         try:
             trial(_Watched(names, arguments.values, fetch))
         except _Unread as unread:
-            used[unread.args[0]] = fetch(unread.args[0])
+            used[unread.args[0]] = _within(most_rows, fetch(unread.args[0]))
+            used |= _aligned(source, used)
         else:
             break
     if not isinstance(source, Mapping) or arguments.dropped.rows:
@@ -87,6 +90,26 @@ def arguments_for(data: object, trial: Callable[[Any], object]) -> Arguments:
     values = dict(source) | arguments.values
     lengths = tuple(len(each) for each in values.values() if _is_array(each))
     return Arguments(values, arguments.lengths or lengths, arguments.dropped)
+
+
+def _within(most_rows: float, entry: Any) -> object:
+    if _is_array(entry) and len(entry) > most_rows:
+        raise InputError(f"data: a model may have {most_rows:,} rows, not {len(entry):,}.") from None
+    return entry
+
+
+def _aligned(source: object, used: Iterable[str]) -> dict[str, object]:
+    """Series of one length in a dict are matched by their indexes."""
+    series = {
+        name: source[name]
+        for name in used
+        if isinstance(source, Mapping) and index_of(source[name]) is not None
+    }
+    tables = (
+        {name: x for name, x in series.items() if len(x) == length}
+        for length in set(map(len, series.values()))
+    )
+    return {name: _entry(name, each) for table in tables for name, each in in_one_order(table).items()}
 
 
 class _NoColumnError(InputError, KeyError):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bothways.arrays import Floats
+from bothways.arrays import Booleans, Floats
 from bothways.distributions.highest import Pieces, highest_point, highest_region
 from bothways.distributions.parameters import (
     PROBABILITY,
@@ -24,8 +26,12 @@ from bothways.distributions.parameters import (
     plain,
     sample_shape,
 )
+from bothways.distributions.symbolic import is_traced, lifted, lowered
 from bothways.errors import InputError, whole_number
 from bothways.roots import find_root
+
+if TYPE_CHECKING:
+    from bothways.distributions.truncated import Ordered
 
 LONGEST_VECTOR = 1_000_000
 _LANDMARK_TAILS = np.concatenate([np.logspace(-12, -2, 11), np.linspace(1 / 64, 0.5, 32)])
@@ -41,20 +47,23 @@ class Distribution(Parameterised, ABC):
     A subclass is a dataclass with ``frozen=True, eq=False, repr=False``. It writes `_support`, `_logpdf`,
     `_cdf`, `_sf`, `_mean` and one of `_var` and `_std` (the latter if it has a unit, whose square may
     overflow), and the other underscored methods where it has a formula. These get arrays within the
-    support, and run with NumPy's warnings off.
+    support, and run with NumPy's warnings off. A compiled model traces `_formula`, which is `_logpdf` unless
+    that is too dear.
 
     Attributes
     ----------
     size
-        Makes it a vector of so many independent variables, as a prior for a vector of parameters.
+        Makes it a vector of so many independent variables, or an array of this shape, as a prior.
     """
 
-    size: int | None = field(default=None, kw_only=True)
+    size: Size = field(default=None, kw_only=True)
+    # The range of all distributions of its kind, whatever their arguments.
+    _range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.size is not None:
-            self._store("size", whole_number(f"{type(self).__name__}: size", self.size, 1, LONGEST_VECTOR))
+            self._store("size", checked_size(type(self).__name__, self.size))
         try:
             _ = self.batch_shape
         except ValueError:
@@ -64,14 +73,42 @@ class Distribution(Parameterised, ABC):
             ) from None
 
     @cached_property
+    def own_shape(self) -> tuple[int, ...]:
+        """The shape of the parameters together."""
+        shapes = {getattr(getattr(self, name), "shape", ()) for name in self._rules}
+        return _broadcast(shapes | {each.own_shape for each in self._parts()})  # type: ignore[attr-defined]
+
+    @cached_property
     def batch_shape(self) -> tuple[int, ...]:
         """The shape of the parameters and `size` together; empty for a single variable."""
-        shapes = {getattr(getattr(self, name), "shape", ()) for name in self._rules}
-        shapes = (shapes | {(self.size,) if self.size else ()}) - {()}
-        return np.broadcast_shapes(*shapes) if shapes else ()
+        parts = {each.batch_shape for each in self._parts()}  # type: ignore[attr-defined]
+        return _broadcast({self.own_shape, sample_shape(self.size), *parts})
+
+    def expanded(self, shape: tuple[int, ...]) -> Self:
+        """As independent variables of this `shape`."""
+        wider = copy(self)
+        vars(wider).update(size=shape or None, batch_shape=_broadcast({shape, self.batch_shape}))
+        return wider
+
+    def truncated(self, low: Numbers = None, high: Numbers = None) -> Distribution:
+        """The same, given that it lies from `low` to `high`. Either may be left out."""
+        from bothways.distributions.truncated import Truncated
+
+        return Truncated(self, -np.inf if low is None else low, np.inf if high is None else high)
+
+    def ordered(self) -> Ordered:
+        """As a prior for a vector whose elements rise."""
+        from bothways.distributions.truncated import Ordered
+
+        return Ordered(self)
+
+    def impossible(self, x: Any) -> Booleans:
+        wrong: Booleans = (x < self._range[0]) | (x > self._range[1]) | np.isinf(x)
+        return wrong
 
     def support(self) -> tuple[Numbers, Numbers]:
         """The lowest and the highest possible value."""
+        self._require_numbers()
         low, high = self._support()
         return plain(low), plain(high)
 
@@ -94,20 +131,26 @@ class Distribution(Parameterised, ABC):
     @np.errstate(all="ignore")
     def logpdf(self, x: ArrayLike) -> Numbers:
         """The log of the density; for an improper distribution, up to a constant."""
+        if not self.is_plain or is_traced(x):
+            return self._traced(self._formula, x, -np.inf, -np.inf)
         points, (low, high) = as_floats("x", x), self._support()
         inside = self._logpdf(np.minimum(np.maximum(points, low), high))
         return self._shaped(np.where((points < low) | (points > high) | np.isinf(points), -np.inf, inside))
 
     @np.errstate(all="ignore")
     def pdf(self, x: ArrayLike) -> Numbers:
-        return plain(np.exp(self.logpdf(x)))
+        return plain(lowered(np.exp(lifted(self.logpdf(x)))))
 
     def cdf(self, x: ArrayLike) -> Numbers:
         """The probability of `x` or less."""
+        if not self.is_plain or is_traced(x):
+            return self._traced(lambda at: self._tail_formula(at, upper=False), x, 0.0, 1.0)
         return self._probability(self._cdf, x, below=0.0)
 
     def sf(self, x: ArrayLike) -> Numbers:
         """The probability of more than `x`, with all its digits even where it is tiny."""
+        if not self.is_plain or is_traced(x):
+            return self._traced(lambda at: self._tail_formula(at, upper=True), x, 1.0, 0.0)
         return self._probability(self._sf, x, below=1.0)
 
     def ppf(self, q: ArrayLike) -> Numbers:
@@ -153,6 +196,25 @@ class Distribution(Parameterised, ABC):
     @abstractmethod
     def _mean(self) -> Numbers: ...
 
+    def _formula(self, x: Any) -> Numbers:
+        return self._logpdf(x)
+
+    def _tail_formula(self, x: Any, upper: bool) -> Numbers:
+        return self._sf(x) if upper else self._cdf(x)
+
+    @np.errstate(all="ignore")
+    def _traced(self, formula: Callable[[Any], Numbers], x: Any, below: float, above: float) -> Numbers:
+        """A `formula` on tracers, with these values outside the support."""
+        self._require_numbers()
+        x, (low, high) = lifted(x), self._support()
+        values = formula(x)
+        for bound, is_outside, outside in ((low, np.less, below), (high, np.greater, above)):
+            if is_traced(bound) or np.isfinite(bound).any():
+                values = np.where(is_outside(x, bound), outside, values)
+        values = values + self._guards()
+        shape = np.broadcast_shapes(np.shape(values), x.shape, self.batch_shape)
+        return lowered(values if shape == np.shape(values) else np.broadcast_to(values, shape))
+
     def _var(self) -> Numbers:
         return np.square(self._std())
 
@@ -185,6 +247,7 @@ class Distribution(Parameterised, ABC):
         )
 
     def _require_proper(self) -> None:
+        self._require_numbers()
         if not self.proper:
             raise InputError(
                 f"{self} is improper: its density has no finite integral, so it has no probabilities, "
@@ -219,3 +282,14 @@ class Distribution(Parameterised, ABC):
         PROBABILITY.checked("q", share[~np.isnan(share)])
         ends = np.where(share == 0, at_0, np.where(share == 1, at_1, np.nan))
         return self._shaped(np.where(inside, formula(np.where(inside, share, 0.5)), ends))
+
+
+def checked_size(name: str, size: object) -> Size:
+    if not isinstance(size, tuple | list):
+        return whole_number(f"{name}: size", size, 1, LONGEST_VECTOR)
+    return tuple(whole_number(f"{name}: size", each, 1, LONGEST_VECTOR) for each in size) or None
+
+
+def _broadcast(shapes: set[tuple[int, ...]]) -> tuple[int, ...]:
+    shapes = shapes - {()}
+    return np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -31,6 +31,7 @@ class Beta(Distribution):
     a: Numbers
     b: Numbers
     _rules: ClassVar[Rules] = {"a": SHAPE, "b": SHAPE}
+    _range: ClassVar[tuple[float, float]] = (0.0, 1.0)
 
     @classmethod
     @np.errstate(all="ignore")
@@ -76,6 +77,14 @@ class Beta(Distribution):
         inside = log_logit_beta(a, b, x, 1 - x) - np.log(x) - np.log1p(-x)
         at_ends = special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)
         return np.where((x == 0) | (x == 1), at_ends, inside)
+
+    def _formula(self, x: Any) -> Numbers:
+        a, b = self.a, self.b
+        constant = special.gammaln(a + b) - special.gammaln(a) - special.gammaln(b)
+        return special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) + constant
+
+    def _tail_formula(self, x: Any, upper: bool) -> Numbers:
+        return special.betainc(self.b, self.a, 1 - x) if upper else special.betainc(self.a, self.b, x)
 
     def _cdf(self, x: Floats) -> Numbers:
         return beta_tail(self.a, self.b, x, upper=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,9 @@ from scipy import special
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.distributions.base import Distribution
 from bothways.distributions.highest import Pieces, highest_point, highest_region
-from bothways.distributions.parameters import Numbers, as_floats
+from bothways.distributions.parameters import FINITE, Numbers, as_floats
+from bothways.distributions.symbolic import is_traced, lifted
+from bothways.errors import InputError
 from bothways.roots import first_whole
 
 # A tail area within rounding error of the one asked for counts as equal to it.
@@ -25,6 +28,10 @@ class Discrete(Distribution):
     The underscored methods get whole numbers.
     """
 
+    _range: ClassVar[tuple[float, float]] = (0.0, np.inf)
+    # The log or logit that was given in place of a parameter.
+    _link: Numbers = None
+
     def pmf(self, k: ArrayLike) -> Numbers:
         """The probability of exactly `k`."""
         return self.pdf(k)
@@ -33,14 +40,33 @@ class Discrete(Distribution):
         return self.logpdf(k)
 
     def logpdf(self, x: ArrayLike) -> Numbers:
+        if is_traced(x):
+            return super().logpdf(x)
         points = as_floats("x", x)
         return super().logpdf(np.where(points > np.floor(points), -1, points))
 
     def cdf(self, x: ArrayLike) -> Numbers:
-        return super().cdf(np.floor(as_floats("x", x)))
+        return super().cdf(_floor(x))
 
     def sf(self, x: ArrayLike) -> Numbers:
-        return super().sf(np.floor(as_floats("x", x)))
+        return super().sf(_floor(x))
+
+    def impossible(self, x: Any) -> Booleans:
+        wrong: Booleans = super().impossible(x) | (x % 1 != 0)
+        return wrong
+
+    def _linked(self, name: str, keyword: str, given: Numbers) -> Numbers:
+        """Keep and return what was `given` on the scale of a link; None if the parameter itself was."""
+        if (given is None) == (getattr(self, name) is None):
+            raise InputError(f"{type(self).__name__} takes either {name} or {keyword}=.")
+        if given is not None:
+            link = (
+                lifted(given)
+                if is_traced(given)
+                else FINITE.checked(f"{type(self).__name__}: {keyword}", given)
+            )
+            self._store("_link", link if is_traced(link) else np.asarray(link))
+        return self._link
 
     def _skewness(self) -> Numbers:
         return 0.0
@@ -98,3 +124,7 @@ class Discrete(Distribution):
 
     def _mass_between(self, low: Floats, high: Floats) -> Numbers:
         return self.cdf(high) - self.cdf(np.ceil(low) - 1)
+
+
+def _floor(x: ArrayLike) -> Numbers:
+    return np.floor(lifted(x) if is_traced(x) else as_floats("x", x))

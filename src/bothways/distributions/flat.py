@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bothways.arrays import Floats
 from bothways.distributions.base import Distribution
 from bothways.distributions.parameters import FINITE, Numbers, Rules
-from bothways.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,14 +28,17 @@ class Uniform(Distribution):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if np.any(self.low >= self.high):
-            raise InputError(f"{self}: low must be below high.")
+        if self.is_plain and np.any(self.low >= self.high):
+            raise self._out_of_range(f"{self}: low must be below high.")
 
     def _support(self) -> tuple[Numbers, Numbers]:
         return self.low, self.high
 
     def _logpdf(self, x: Floats) -> Numbers:
         return np.where(np.isnan(x), np.nan, -np.log(self.high - self.low))
+
+    def _formula(self, x: Any) -> Numbers:
+        return -np.log(self.high - self.low)
 
     def _cdf(self, x: Floats) -> Numbers:
         return (x - self.low) / (self.high - self.low)
@@ -80,6 +82,13 @@ class Flat(Distribution):
     def _logpdf(self, x: Floats) -> Numbers:
         return np.where(np.isnan(x), np.nan, 0.0)
 
+    def _formula(self, x: Any) -> Numbers:
+        return 0.0
+
+    def truncated(self, low: Numbers = None, high: Numbers = None) -> Distribution:
+        is_bounded = all(x is not None and not (isinstance(x, float) and np.isinf(x)) for x in (low, high))
+        return Uniform(low, high, size=self.size) if is_bounded else super().truncated(low, high)
+
     def _undefined(self, x: Floats | None = None) -> Numbers:
         self._require_proper()
 
@@ -95,3 +104,6 @@ class FlatLogarithm(Flat):
 
     def _logpdf(self, x: Floats) -> Numbers:
         return np.where(x <= 0, -np.inf, -np.log(x))
+
+    def _formula(self, x: Any) -> Numbers:
+        return -np.log(x)

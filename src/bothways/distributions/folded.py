@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -26,6 +26,7 @@ class HalfNormal(Distribution):
 
     scale: Numbers = 1.0
     _rules: ClassVar[Rules] = {"scale": POSITIVE}
+    _range: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     def _support(self) -> tuple[Numbers, Numbers]:
         return 0.0, np.inf
@@ -67,12 +68,16 @@ class HalfCauchy(Distribution):
 
     scale: Numbers = 1.0
     _rules: ClassVar[Rules] = {"scale": POSITIVE}
+    _range: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     def _support(self) -> tuple[Numbers, Numbers]:
         return 0.0, np.inf
 
     def _logpdf(self, x: Floats) -> Numbers:
         return np.log(2 / np.pi / self.scale) - log1p_square(x / self.scale)
+
+    def _formula(self, x: Any) -> Numbers:
+        return -np.log(np.pi / 2 * self.scale) - np.log1p(np.square(x / self.scale))
 
     def _cdf(self, x: Floats) -> Numbers:
         return np.arctan2(x, self.scale) / (np.pi / 2)

@@ -1,9 +1,9 @@
-"""The Gamma distribution, of a rate, and its special case the exponential."""
+"""The Gamma distribution, of a rate, its special case the exponential, and its inverse."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -29,6 +29,7 @@ class Gamma(Distribution):
     shape: Numbers
     rate: Numbers
     _rules: ClassVar[Rules] = {"shape": SHAPE, "rate": NOT_NEGATIVE}
+    _range: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     @classmethod
     @np.errstate(all="ignore")
@@ -52,7 +53,7 @@ class Gamma(Distribution):
 
     @property
     def proper(self) -> bool:
-        return bool(np.greater(self.rate, 0).all())
+        return not isinstance(self.rate, float | np.ndarray) or bool(np.greater(self.rate, 0).all())
 
     def effective_sample_size(self) -> Numbers:
         """The exposure that this prior is worth for a Poisson rate: `rate`."""
@@ -67,6 +68,13 @@ class Gamma(Distribution):
         inside = log_poisson(shape, rate * x) + np.log(shape) - np.log(x)
         at_zero = power + shape * np.log(rate) - special.gammaln(shape)
         return np.where(rate == 0, power, np.where(rate * x < 1e-300, at_zero, inside))
+
+    def _formula(self, x: Any) -> Numbers:
+        constant = self.shape * np.log(self.rate) - special.gammaln(self.shape) if self.proper else 0.0
+        return special.xlogy(self.shape - 1, x) - self.rate * x + constant
+
+    def _tail_formula(self, x: Any, upper: bool) -> Numbers:
+        return (special.gammaincc if upper else special.gammainc)(self.shape, self.rate * x)
 
     def _cdf(self, x: Floats) -> Numbers:
         return gamma_tail(self.shape, self.rate * x, upper=False)
@@ -105,6 +113,7 @@ class Exponential(Distribution):
 
     rate: Numbers
     _rules: ClassVar[Rules] = {"rate": POSITIVE}
+    _range: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     def effective_sample_size(self) -> Numbers:
         """The exposure that this prior is worth for a Poisson rate: `rate`."""
@@ -136,3 +145,57 @@ class Exponential(Distribution):
 
     def _mode(self) -> Numbers:
         return 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InverseGamma(Distribution):
+    """The distribution of 1 / x, where x is Gamma with this `shape` and the rate `scale`.
+
+    Examples
+    --------
+    >>> InverseGamma(3, 8).mean()
+    4.0
+    """
+
+    shape: Numbers
+    scale: Numbers
+    _rules: ClassVar[Rules] = {"shape": SHAPE, "scale": POSITIVE}
+    _range: ClassVar[tuple[float, float]] = (0.0, np.inf)
+
+    @property
+    def _inverse(self) -> Gamma:
+        return Gamma(self.shape, self.scale)
+
+    def _support(self) -> tuple[Numbers, Numbers]:
+        return 0.0, np.inf
+
+    def _logpdf(self, x: Floats) -> Numbers:
+        return np.where(x == 0, -np.inf, self._inverse.logpdf(1 / x) - 2 * np.log(x))
+
+    def _formula(self, x: Any) -> Numbers:
+        constant = self.shape * np.log(self.scale) - special.gammaln(self.shape)
+        return constant - (self.shape + 1) * np.log(x) - self.scale / x
+
+    def _tail_formula(self, x: Any, upper: bool) -> Numbers:
+        return self._inverse._tail_formula(1 / x, not upper)
+
+    def _cdf(self, x: Floats) -> Numbers:
+        return self._inverse.sf(1 / x)
+
+    def _sf(self, x: Floats) -> Numbers:
+        return self._inverse.cdf(1 / x)
+
+    def _ppf(self, q: Floats) -> Numbers:
+        return np.divide(1, self._inverse.isf(q))
+
+    def _isf(self, q: Floats) -> Numbers:
+        return np.divide(1, self._inverse.ppf(q))
+
+    def _mean(self) -> Numbers:
+        return np.where(self.shape > 1, np.divide(self.scale, self.shape - 1), np.inf)
+
+    def _std(self) -> Numbers:
+        return np.where(self.shape > 2, self._mean() / np.sqrt(self.shape - 2), np.inf)
+
+    def _mode(self) -> Numbers:
+        return self.scale / (self.shape + 1)

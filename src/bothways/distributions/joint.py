@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -90,7 +90,7 @@ class LKJ(Parameterised):
     """The density proportional to det(R)^(eta - 1), over correlation matrices R of any size.
 
     With `eta` 1 all are equally likely; a larger one favours weak correlations (Lewandowski, Kurowicka and
-    Joe 2009).
+    Joe 2009). As a prior in `infer` it needs `size`, the number of rows.
 
     Examples
     --------
@@ -99,11 +99,14 @@ class LKJ(Parameterised):
     """
 
     eta: float = 1.0
+    size: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self._store("eta", POSITIVE.single("LKJ: eta", self.eta))
+        if self.size is not None:
+            self._store("size", whole_number("LKJ: size", self.size, 2, _LARGEST_MATRIX))
 
-    def _partial_shapes(self, dimension: int) -> Floats:
+    def partial_shapes(self, dimension: int) -> Floats:
         """Partial correlations are independent symmetric Betas on (-1, 1); this is each column's shape."""
         return self.eta + (dimension - 2 - np.arange(dimension - 1, dtype=float)) / 2
 
@@ -112,7 +115,7 @@ class LKJ(Parameterised):
         matrix = as_floats("x", x)
         if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2] or not np.isfinite(matrix).all():
             raise InputError(f"x must be a square matrix of correlations, not {quoted(x)}.")
-        shapes = self._partial_shapes(matrix.shape[-1])
+        shapes = self.partial_shapes(matrix.shape[-1])
         log_volume = special.betaln(0.5, shapes) @ np.arange(len(shapes), 0, -1)
         eigenvalues = np.linalg.eigvalsh(matrix)
         symmetric = np.isclose(matrix, matrix.mT).all(axis=(-2, -1))
@@ -123,10 +126,12 @@ class LKJ(Parameterised):
     def pdf(self, x: ArrayLike) -> Numbers:
         return plain(np.exp(self.logpdf(x)))
 
-    def rvs(self, size: Size = None, seed: Seed = None, *, dimension: int = 2) -> Floats:
+    def rvs(self, size: Size = None, seed: Seed = None, *, dimension: int | None = None) -> Floats:
         """Random correlation matrices with `dimension` rows, through their Cholesky factors."""
-        dimension = whole_number("dimension", dimension, 2, _LARGEST_MATRIX)
-        shapes = np.append(self._partial_shapes(dimension), 1)
+        dimension = whole_number(
+            "dimension", (self.size or 2) if dimension is None else dimension, 2, _LARGEST_MATRIX
+        )
+        shapes = np.append(self.partial_shapes(dimension), 1)
         partial = 2 * generator(seed).beta(shapes, shapes, (*sample_shape(size), dimension, dimension)) - 1
         partial = np.tril(partial, -1) + np.eye(dimension)
         unexplained = np.cumulative_prod(1 - partial[..., :-1] ** 2, axis=-1, include_initial=True)

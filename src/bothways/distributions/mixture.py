@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any, ClassVar
 
 import numpy as np
 
-from bothways.arrays import Floats
+from bothways.arrays import Booleans, Floats
 from bothways.distributions.base import Distribution
 from bothways.distributions.discrete import Discrete
 from bothways.distributions.information import expected_local_information_ratio
-from bothways.distributions.parameters import NOT_NEGATIVE, Numbers
+from bothways.distributions.parameters import NOT_NEGATIVE, Numbers, Parameterised, Rules
 from bothways.distributions.special import norm
+from bothways.distributions.symbolic import is_reference, is_traced, lifted
 from bothways.errors import InputError, quoted
 from bothways.roots import find_root
 
@@ -25,7 +27,8 @@ class Mixture(Distribution):
     """With probability ``weights[i]``, a draw from ``components[i]``.
 
     The weights are scaled to sum to one, and are equal by default. A component that is itself a mixture is
-    replaced by its own components. A mixture of counts has `pmf` too.
+    replaced by its own components. A mixture of counts has `pmf` too. For an array of variables, the
+    components may be arrays, and the weights may have leading axes.
 
     Examples
     --------
@@ -39,16 +42,22 @@ class Mixture(Distribution):
 
     components: Sequence[Distribution]
     weights: Numbers = None
+    _rules: ClassVar[Rules] = {"weights": NOT_NEGATIVE}
 
     def __post_init__(self) -> None:
         components = _checked_components(self.components)
         weights = _checked_weights(self.weights, len(components))
-        parts = [
-            (x.components, x.weights) if isinstance(x, Mixture) else ([x], np.ones(1)) for x in components
-        ]
-        shares = np.concatenate([weight * inner for weight, (_, inner) in zip(weights, parts, strict=True)])
-        self._store("components", tuple(each for inner, _ in parts for each in inner))
-        self._store("weights", NOT_NEGATIVE.checked("Mixture: weights", shares))
+        nested = [x for x in components if isinstance(x, Mixture)]
+        if nested and all(
+            isinstance(x, np.ndarray) and x.ndim == 1 for x in [weights, *(x.weights for x in nested)]
+        ):
+            parts = [(x.components, x.weights) if x in nested else ([x], np.ones(1)) for x in components]  # type: ignore[attr-defined]
+            weights = np.concatenate(
+                [weight * inner for weight, (_, inner) in zip(weights, parts, strict=True)]
+            )
+            components = [each for inner, _ in parts for each in inner]
+        self._store("components", tuple(components))
+        self._store("weights", weights)
         if isinstance(components[0], Discrete):
             # Whether it is a distribution of counts shows only now, also when the fields come from a file.
             self._store("__class__", DiscreteMixture)
@@ -68,8 +77,38 @@ class Mixture(Distribution):
         return float(mean * (1 - mean) / variance - 1 if self.support()[1] == 1 else mean / variance)
 
     @cached_property
-    def _present(self) -> list[tuple[Distribution, float]]:
-        return [(each, weight) for each, weight in zip(self.components, self.weights, strict=True) if weight]
+    def own_shape(self) -> tuple[int, ...]:
+        shapes = [each.own_shape for each in self.components]
+        return np.broadcast_shapes(getattr(self.weights, "shape", ())[:-1], *shapes)
+
+    def impossible(self, x: Any) -> Booleans:
+        return reduce(np.logical_and, (each.impossible(x) for each in self.components))
+
+    def _parts(self) -> tuple[Parameterised, ...]:
+        return tuple(self.components)
+
+    def _with_parts(self, parts: list[Any], **changes: Any) -> Mixture:
+        return Mixture(parts, changes.get("weights", self.weights), size=self.size)
+
+    @cached_property
+    def _present(self) -> list[tuple[Distribution, Numbers]]:
+        pairs = ((each, self.weights[..., k]) for k, each in enumerate(self.components))
+        return [
+            (each, weight if is_traced(weight) else weight[()])
+            for each, weight in pairs
+            if is_traced(weight) or weight.any()
+        ]
+
+    def _formula(self, x: Any) -> Numbers:
+        terms = [np.log(weight) + lifted(each.logpdf(x)) for each, weight in self._present]
+        return reduce(np.logaddexp, terms)
+
+    def _tail_formula(self, x: Any, upper: bool) -> Numbers:
+        return self._average(lambda each: lifted(each.sf(x) if upper else each.cdf(x)))
+
+    def _guards(self) -> Numbers:
+        # The components have their own, and the log of a weight is one.
+        return 0.0
 
     def _average(self, of: Callable[[Distribution], Numbers]) -> Numbers:
         return sum(weight * of(each) for each, weight in self._present)
@@ -78,11 +117,11 @@ class Mixture(Distribution):
         return np.unique(np.concatenate([each.landmarks() for each, _ in self._present]))
 
     def _support(self) -> tuple[Numbers, Numbers]:
-        lows, highs = zip(*(each.support() for each, _ in self._present), strict=True)
-        return min(lows), max(highs)
+        lows, highs = zip(*(each._support() for each, _ in self._present), strict=True)
+        return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
     def _logpdf(self, x: Floats) -> Numbers:
-        return np.logaddexp.reduce([np.log(weight) + each.logpdf(x) for each, weight in self._present])
+        return self._formula(x)
 
     def _cdf(self, x: Floats) -> Numbers:
         return np.minimum(self._average(lambda each: each.cdf(x)), 1)
@@ -92,11 +131,11 @@ class Mixture(Distribution):
 
     def _ppf(self, q: Floats) -> Numbers:
         # It lies among the components' own quantiles.
-        theirs = np.array([each.ppf(q) for each, _ in self._present])
+        theirs = np.array([self._shaped(each.ppf(q)) for each, _ in self._present])
         return find_root(lambda x: np.log(self._cdf(x) / q), theirs.min(axis=0), theirs.max(axis=0))
 
     def _isf(self, q: Floats) -> Numbers:
-        theirs = np.array([each.isf(q) for each, _ in self._present])
+        theirs = np.array([self._shaped(each.isf(q)) for each, _ in self._present])
         return find_root(lambda x: np.log(q / self._sf(x)), theirs.min(axis=0), theirs.max(axis=0))
 
     def _mean(self) -> Numbers:
@@ -104,6 +143,8 @@ class Mixture(Distribution):
 
     def _std(self) -> Numbers:
         mean = self._mean()
+        if self.own_shape:
+            return np.sqrt(self._average(lambda each: each.var() + (each.mean() - mean) ** 2))
         if np.isinf(mean):
             return np.inf
         return norm(
@@ -111,6 +152,10 @@ class Mixture(Distribution):
         )
 
     def _rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Numbers:
+        if any(each.batch_shape for each in self.components) or self.own_shape:
+            chosen = (self.weights.cumsum(axis=-1)[..., :-1] < rng.random((*shape, 1))).sum(axis=-1)
+            drawn = [each.expanded(shape).rvs(seed=rng) for each in self.components]
+            return np.take_along_axis(np.array(drawn), chosen[None], axis=0)[0]
         chosen = rng.choice(len(self.components), int(np.prod(shape)), p=self.weights)
         counts = np.bincount(chosen, minlength=len(self.components))
         draws = np.concatenate([each.rvs(n, rng) for each, n in zip(self.components, counts, strict=True)])
@@ -131,7 +176,7 @@ def _checked_components(given: object) -> list[Distribution]:
             f"Mixture: give a list of 1 to {MOST_COMPONENTS:,} distributions, not {quoted(given)}."
         )
     for each in components:
-        if not isinstance(each, Distribution) or each.batch_shape or not each.proper:
+        if not isinstance(each, Distribution) or not each.proper:
             raise InputError(
                 f"Mixture: each component must be a proper distribution of one variable, not {quoted(each)}."
             )
@@ -140,14 +185,23 @@ def _checked_components(given: object) -> list[Distribution]:
     return components
 
 
-def _checked_weights(given: object, count: int) -> Numbers:
-    weights = np.ones(count) if given is None else NOT_NEGATIVE.checked("Mixture: weights", given)
-    if np.shape(weights) != (count,) or not weights.any():
+def _checked_weights(given: Any, count: int) -> Numbers:
+    if is_reference(given):
+        return given
+    traced = is_traced(given)
+    weights = (
+        lifted(given)
+        if traced
+        else NOT_NEGATIVE.checked("Mixture: weights", np.ones(count) if given is None else given)
+    )
+    if np.shape(weights)[-1:] != (count,) or not (traced or weights.any(axis=-1).all()):
         raise InputError(
             f"Mixture: give {count} weights, one for each component and not all 0, not {quoted(given)}."
         )
+    if traced:
+        return weights / np.sum(weights, axis=-1, keepdims=True)
     # Scaling twice would change the last digits, so that a copy differed from its original.
-    if weights.max() <= 1 and abs(weights.sum() - 1) < 1e-14:
+    if weights.max() <= 1 and np.abs(weights.sum(axis=-1) - 1).max() < 1e-14:
         return weights
     relative = weights / weights.max()
-    return relative / relative.sum()
+    return relative / relative.sum(axis=-1, keepdims=True)

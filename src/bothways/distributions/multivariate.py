@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from bothways.arrays import Floats
-from bothways.distributions.base import Distribution
+from bothways.distributions.base import Distribution, checked_size
 from bothways.distributions.beta import Beta
 from bothways.distributions.counts import Binomial
 from bothways.distributions.gamma import Gamma
@@ -29,7 +30,8 @@ from bothways.distributions.parameters import (
     plain,
     sample_shape,
 )
-from bothways.distributions.special import log_peak, log_poisson
+from bothways.distributions.special import log_peak, log_poisson, log_rising
+from bothways.distributions.symbolic import guard, is_traced, lifted, lowered
 from bothways.errors import InputError, quoted
 
 _SUM_TOLERANCE = 1e-9
@@ -37,6 +39,8 @@ _SUM_TOLERANCE = 1e-9
 
 class Composition(Parameterised, ABC):
     """Parts of a whole. Summaries, probabilities and quantiles are those of each part on its own."""
+
+    event_axes: ClassVar[int] = 1
 
     @abstractmethod
     def marginals(self) -> Distribution:
@@ -46,7 +50,21 @@ class Composition(Parameterised, ABC):
     def _logpdf(self, x: Floats) -> Numbers: ...
 
     @abstractmethod
+    def _formula(self, x: Any) -> Numbers:
+        """The log density as a compiled model traces it."""
+
+    @abstractmethod
     def _rvs(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Numbers: ...
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """Without the axis of the parts."""
+        return sample_shape(vars(self).get("size"))
+
+    def expanded(self, shape: tuple[int, ...]) -> Composition:
+        wider = replace(self)
+        wider._store("size", shape)
+        return wider
 
     def mean(self) -> Numbers:
         return self.marginals().mean()
@@ -81,6 +99,9 @@ class Composition(Parameterised, ABC):
     @np.errstate(all="ignore")
     def logpdf(self, x: ArrayLike) -> Numbers:
         """The log of the joint density, or of the joint probability of counts."""
+        if not self.is_plain or is_traced(x):
+            self._require_numbers()
+            return lowered(self._formula(lifted(x)))
         parts, shape = as_floats("x", x), self.marginals().batch_shape
         if parts.shape[-1:] != shape:
             raise InputError(f"x must have one number for each of the {shape[0]} parts, not {quoted(x)}.")
@@ -91,10 +112,11 @@ class Composition(Parameterised, ABC):
         return plain(np.exp(self.logpdf(x)))
 
     def rvs(self, size: Size = None, seed: Seed = None) -> Numbers:
-        return self._rvs(generator(seed), sample_shape(size))
+        return self._rvs(generator(seed), sample_shape(size) + self.batch_shape)
 
     def _require_parts(self, name: str) -> None:
-        if np.ndim(parts := getattr(self, name)) != 1 or len(parts) < 2:
+        parts = getattr(self, name)
+        if not self.has_references and (np.ndim(parts) != 1 or parts.shape[0] < 2):
             raise InputError(
                 f"{type(self).__name__}: {name} must be a list of two or more numbers, not {quoted(parts)}."
             )
@@ -104,6 +126,8 @@ class Composition(Parameterised, ABC):
 class Dirichlet(Composition):
     """Shares that sum to one, with the density proportional to the product of x[i]^(alpha[i] - 1).
 
+    As a prior, ``size=3`` makes three independent rows of shares, as of a matrix of transitions.
+
     Examples
     --------
     >>> Dirichlet([1, 1, 2]).mean()
@@ -111,11 +135,21 @@ class Dirichlet(Composition):
     """
 
     alpha: Numbers
+    size: Size = field(default=None, kw_only=True)
     _rules: ClassVar[Rules] = {"alpha": SHAPE}
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_parts("alpha")
+        if self.size is not None:
+            size = sample_shape(checked_size("Dirichlet", self.size))
+            size = size[:-1] if len(size) > 1 and size[-1:] == np.shape(self.alpha) else size
+            self._store("size", size if len(size) > 1 else size[0])
+
+    def _formula(self, x: Any) -> Numbers:
+        constant = special.gammaln(np.sum(self.alpha)) - np.sum(special.gammaln(self.alpha))
+        is_whole = np.abs(np.sum(x, axis=-1) - 1) <= _SUM_TOLERANCE
+        return np.sum(special.xlogy(self.alpha - 1, x), axis=-1) + constant + guard(is_whole)
 
     def marginals(self) -> Beta:
         return Beta(self.alpha, _others(self.alpha))
@@ -154,6 +188,10 @@ class Tally(Composition):
     def pmf(self, k: ArrayLike) -> Numbers:
         return self.pdf(k)
 
+    def _log_ways(self, x: Any) -> Numbers:
+        ways = special.gammaln(self.trials + 1) - np.sum(special.gammaln(x + 1), axis=-1)
+        return np.where(np.sum(x, axis=-1) == self.trials, ways, -np.inf)
+
     def _log_multinomial(self, counts: Floats, p: Floats) -> Numbers:
         # Independent Poisson counts, given their sum.
         possible = (counts.sum(axis=-1) == self.trials) & (counts % 1 == 0).all(axis=-1)
@@ -179,8 +217,12 @@ class Multinomial(Tally):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_parts("p")
-        if abs(self.p.sum() - 1) > _SUM_TOLERANCE:
-            raise InputError(f"Multinomial: p must sum to 1, not {self.p.sum():g}.")
+        if self.is_plain and abs(self.p.sum() - 1) > _SUM_TOLERANCE:
+            raise self._out_of_range(f"Multinomial: p must sum to 1, not {self.p.sum():g}.")
+
+    def _formula(self, x: Any) -> Numbers:
+        is_whole = (np.abs(np.sum(self.p) - 1) <= _SUM_TOLERANCE) & (np.min(self.p) >= 0)
+        return np.sum(special.xlogy(x, self.p), axis=-1) + self._log_ways(x) + guard(is_whole)
 
     def marginals(self) -> Binomial:
         return Binomial(self.trials, self.p)
@@ -209,6 +251,10 @@ class DirichletMultinomial(Tally):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_parts("alpha")
+
+    def _formula(self, x: Any) -> Numbers:
+        rising = np.sum(log_rising(self.alpha, x), axis=-1) - log_rising(np.sum(self.alpha), self.trials)
+        return rising + self._log_ways(x) + guard(np.min(self.alpha) > 0)
 
     def marginals(self) -> BetaBinomial:
         return BetaBinomial(self.trials, self.alpha, _others(self.alpha))

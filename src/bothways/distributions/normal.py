@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -51,6 +51,13 @@ class Normal(Symmetric):
     def _standard_logpdf(self, z: Floats) -> Numbers:
         return -0.5 * z * z - LOG_ROOT_TWO_PI
 
+    def _formula(self, x: Any) -> Numbers:
+        return -0.5 * np.square((x - self.mu) / self.sigma) - (np.log(self.sigma) + LOG_ROOT_TWO_PI)
+
+    def _guards(self) -> Numbers:
+        # The log of sigma does the same.
+        return 0.0
+
     def _standard_cdf(self, z: Floats) -> Numbers:
         return special.ndtr(z)
 
@@ -77,6 +84,7 @@ class LogNormal(Distribution):
     mu: Numbers = 0.0
     sigma: Numbers = 1.0
     _rules: ClassVar[Rules] = {"mu": FINITE, "sigma": POSITIVE}
+    _range: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     @classmethod
     def from_interval(cls, low: float, high: float, mass: float = 0.95) -> LogNormal:
@@ -100,6 +108,9 @@ class LogNormal(Distribution):
     def _logpdf(self, x: Floats) -> Numbers:
         inside = -0.5 * self._standardised(x) ** 2 - LOG_ROOT_TWO_PI - np.log(self.sigma) - np.log(x)
         return np.where(x == 0, -np.inf, inside)
+
+    def _formula(self, x: Any) -> Numbers:
+        return Normal(self.mu, self.sigma)._formula(np.log(x)) - np.log(x)
 
     def _cdf(self, x: Floats) -> Numbers:
         return special.ndtr(self._standardised(x))

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from bothways.arrays import Floats
 from bothways.distributions.discrete import Discrete
 from bothways.distributions.incomplete import beta_tail_of_pair
 from bothways.distributions.parameters import COUNT, NOT_NEGATIVE, POSITIVE, Numbers, Rules
-from bothways.distributions.special import log_binomial, log_logit_beta
+from bothways.distributions.special import log_binomial, log_logit_beta, log_rising
 
 _MOST_TABULATED = 2000
 _CHUNK = 2048
@@ -45,6 +46,16 @@ class BetaBinomial(Discrete):
         p, q = a / (a + b), b / (a + b)
         joint = log_binomial(x, self.trials - x, p, q) + log_logit_beta(self.a, self.b, p, q)
         return joint - log_logit_beta(a, b, p, q)
+
+    def _formula(self, x: Any) -> Numbers:
+        failures = self.trials - x
+        ways = special.gammaln(self.trials + 1) - special.gammaln(x + 1) - special.gammaln(failures + 1)
+        return (
+            log_rising(self.a, x)
+            + log_rising(self.b, failures)
+            - log_rising(self.a + self.b, self.trials)
+            + ways
+        )
 
     def _cdf(self, x: Floats) -> Numbers:
         return self._tails(x)[0]
@@ -107,6 +118,7 @@ class NegativeBinomial(Discrete):
     """A Poisson count whose expectation is Gamma: the mean is `mu`, the variance mu + mu² / dispersion.
 
     A Gamma(shape, rate) for the rate predicts NegativeBinomial(shape · exposure / rate, shape).
+    ``log_mean=`` gives the log of `mu` instead.
 
     Examples
     --------
@@ -114,9 +126,36 @@ class NegativeBinomial(Discrete):
     12.0
     """
 
-    mu: Numbers
-    dispersion: Numbers
+    mu: Numbers = None
+    dispersion: Numbers = None
+    log_mean: InitVar[Numbers] = field(default=None, kw_only=True)
     _rules: ClassVar[Rules] = {"mu": NOT_NEGATIVE, "dispersion": POSITIVE}
+
+    @np.errstate(over="ignore")
+    def __post_init__(self, log_mean: Numbers) -> None:
+        if (link := self._linked("mu", "log_mean", log_mean)) is not None:
+            self._store("mu", np.exp(link))
+        super().__post_init__()
+
+    def _formula(self, x: Any) -> Numbers:
+        size = self.dispersion
+        if self._link is None:
+            powers = special.xlogy(x, self.mu / size) - (x + size) * np.log1p(self.mu / size)
+        else:
+            log_odds = self._link - np.log(size)
+            powers = x * log_odds - (x + size) * np.logaddexp(0, log_odds)
+        return powers + log_rising(size, x) - special.gammaln(x + 1)
+
+    def _tail_formula(self, x: Any, upper: bool) -> Numbers:
+        success, failure = self._chances()
+        return (
+            special.betainc(x + 1, self.dispersion, failure)
+            if upper
+            else special.betainc(self.dispersion, x + 1, success)
+        )
+
+    def _guards(self) -> Numbers:
+        return super()._guards() if self._link is None else 0.0
 
     def _chances(self) -> tuple[Numbers, Numbers]:
         """Of a success and of a failure, if it counts the failures before the `dispersion`th success."""
@@ -124,7 +163,7 @@ class NegativeBinomial(Discrete):
         return self.dispersion / total, self.mu / total
 
     def _support(self) -> tuple[Numbers, Numbers]:
-        return 0.0, np.where(self.mu > 0, np.inf, 0.0)
+        return 0.0, np.where(self.mu > 0, np.inf, 0.0) if self.is_plain else np.inf
 
     def _logpdf(self, x: Floats) -> Numbers:
         return log_binomial(self.dispersion, x, *self._chances()) - np.log1p(x / self.dispersion)

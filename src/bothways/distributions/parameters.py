@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass, fields
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from dataclasses import MISSING, dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from bothways.arrays import Booleans, Floats
+from bothways.distributions.observed import Observed
+from bothways.distributions.symbolic import guard, is_reference, is_traced, lifted
 from bothways.errors import InputError, finite_number, quoted
 
 # A float or an array of them, whichever the parameters and arguments were. As a union it would make
@@ -20,18 +23,23 @@ Size: TypeAlias = int | tuple[int, ...] | None
 _MOST_SHOWN = 1000
 
 
+class RangeError(InputError):
+    """An argument is out of its range. Inside a user's model, that only makes the point impossible."""
+
+
 class Rule(NamedTuple):
     """The values that a parameter may take."""
 
     wording: str
     allows: Callable[[Floats], Booleans]
+    finite: bool = True
 
     def checked(self, argument: str, value: object) -> Numbers:
         """`value` as a float, or as an array that cannot be changed."""
         numbers = as_floats(argument, value) + 0.0  # a copy, in which -0 has become 0
-        allowed = self.allows(numbers) & np.isfinite(numbers)
+        allowed = self.allows(numbers) & (np.isfinite(numbers) | (not self.finite))
         if not allowed.all():
-            raise InputError(f"{argument} must be {self.wording}, not {np.extract(~allowed, numbers)[0]:g}.")
+            raise RangeError(f"{argument} must be {self.wording}, not {np.extract(~allowed, numbers)[0]:g}.")
         if numbers.ndim == 0:
             return float(numbers)
         numbers.setflags(write=False)
@@ -60,10 +68,67 @@ class Parameterised:
     """
 
     _rules: ClassVar[Rules] = {}
+    # The trailing axes of an array that make up one value.
+    event_axes: ClassVar[int] = 0
+    _out_of_range: ClassVar[type[InputError]] = RangeError
 
     def __post_init__(self) -> None:
         for name, rule in self._rules.items():
-            self._store(name, rule.checked(f"{type(self).__name__}: {name}", getattr(self, name)))
+            if is_traced(value := getattr(self, name)):
+                self._store(name, lifted(value))
+            elif not is_reference(value):
+                self._store(name, rule.checked(f"{type(self).__name__}: {name}", value))
+
+    @cached_property
+    def has_references(self) -> bool:
+        """Whether an argument is the name of a parameter, or a function of the parameters."""
+        own = any(is_reference(getattr(self, name)) for name in self._rules)
+        return own or any(each.has_references for each in self._parts())
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether all its arguments are numbers."""
+        own = all(isinstance(getattr(self, name), float | np.ndarray) for name in self._rules)
+        return own and all(each.is_plain for each in self._parts())
+
+    def resolved(self, lookup: Callable[[Any], Any]) -> Self:
+        """With what `lookup` gives in place of each name or function."""
+        if not self.has_references:
+            return self
+        changes = {name: lookup(x) for name in self._rules if is_reference(x := getattr(self, name))}
+        return self._with_parts([each.resolved(lookup) for each in self._parts()], **changes)  # type: ignore[no-any-return]
+
+    def observe(self, values: Any) -> Observed:
+        """Say that `values` come from this distribution. A model that returns this can simulate, too."""
+        return Observed(self, values)
+
+    def impossible(self, x: Any) -> Booleans:
+        """Where no arguments could give `x`."""
+        return np.zeros(np.shape(x), dtype=bool)
+
+    def _parts(self) -> tuple[Parameterised, ...]:
+        """The distributions that it is made of."""
+        return ()
+
+    def _with_parts(self, parts: list[Any], **changes: Any) -> Any:
+        return replace(self, **changes)
+
+    def _guards(self) -> Numbers:
+        """NaN where a traced argument is out of its range, and elsewhere 0."""
+        checked = [(rule, getattr(self, name)) for name, rule in self._rules.items() if rule is not FINITE]
+        own = sum(guard(rule.allows(x)) for rule, x in checked if is_traced(x))
+        return own + sum(each._guards() for each in self._parts())
+
+    def _require_numbers(self) -> None:
+        if self.has_references:
+            raise InputError(
+                f"{self} has a name or a function where a number should be, so it can only be a prior in "
+                "infer."
+            )
+
+    @staticmethod
+    def _text(value: object, exact: bool) -> str:
+        return _written(value, exact)
 
     @property
     def proper(self) -> bool:
@@ -93,7 +158,7 @@ class Parameterised:
         given = [(field, getattr(self, field.name)) for field in fields(self)]
         positional = [_written(value, exact) for field, value in given if not field.kw_only]
         keywords = [
-            f"{field.name}={_written(value, exact)}"
+            f"{field.name}={value if field.name == 'size' else _written(value, exact)}"
             for field, value in given
             if field.kw_only and (field.default is MISSING or value != field.default)
         ]
@@ -109,7 +174,7 @@ def _written(value: object, exact: bool) -> str:
     if isinstance(value, float):
         rounded = float(f"{value:.6g}") if not 1e5 <= abs(value) < 1e15 else round(value, 1)
         return repr(float(value if exact else rounded)).removesuffix(".0")
-    return repr(value)
+    return "…" if callable(value) else repr(value)
 
 
 def checked_belief(rule: Rule, low: float, high: float, mass: float) -> tuple[float, float, float]:
@@ -133,7 +198,7 @@ def as_floats(argument: str, value: object) -> Floats:
 
 def plain(values: Numbers) -> Numbers:
     """A Python float in place of an array without dimensions."""
-    return values if np.ndim(values) else float(values)
+    return values if is_traced(values) or np.ndim(values) else float(values)
 
 
 def sample_shape(size: Size) -> tuple[int, ...]:

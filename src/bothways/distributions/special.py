@@ -45,6 +45,12 @@ def log_logit_beta(a: Numbers, b: Numbers, p: Numbers, q: Numbers) -> Numbers:
     return log_binomial(a, b, p, q) + np.log(a / (a + b) * b)
 
 
+def log_rising(a: Numbers, count: Numbers) -> Numbers:
+    """The log of Γ(a + count) / Γ(a). For a huge `a` the two logs cancel, so a series serves."""
+    series = count * (np.log(a) + (count - 1) / (2 * a))
+    return np.where(a > 1e7 * (1 + count), series, special.gammaln(a + count) - special.gammaln(a))
+
+
 def log1p_square(z: Numbers) -> Numbers:
     """log(1 + z²), also where z² would overflow."""
     return np.where(np.abs(z) < 1e100, np.log1p(z * z), 2 * np.log(np.abs(z)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,7 @@ from bothways.arrays import Floats
 from bothways.distributions.base import Distribution
 from bothways.distributions.highest import Pieces
 from bothways.distributions.parameters import FINITE, POSITIVE, Numbers, Rules
-from bothways.distributions.special import LOG_ROOT_TWO_PI, log1p_square, log_peak
+from bothways.distributions.special import LOG_ROOT_TWO_PI, log1p_square, log_peak, log_rising
 
 _POWER_LAW = 1e8
 
@@ -82,6 +82,18 @@ class StudentT(Symmetric):
         log_ratio = log_peak(half) - log_peak(half + 0.5) + (half - 0.5) * np.log1p(0.5 / half) - 0.5
         return log_ratio - LOG_ROOT_TWO_PI - (half + 0.5) * log1p_square(z / np.sqrt(self.df))
 
+    def _formula(self, x: Any) -> Numbers:
+        half, z = self.df / 2, (x - self.loc) / self.scale
+        constant = log_rising(half, 0.5) - 0.5 * np.log(np.pi * self.df) - np.log(self.scale)
+        return constant - (half + 0.5) * np.log1p(np.square(z) / self.df)
+
+    def _tail_formula(self, x: Any, upper: bool) -> Numbers:
+        z = (self.loc - x if upper else x - self.loc) / self.scale
+        tail = special.betainc(self.df / 2, 0.5, self.df / (self.df + np.square(z))) / 2
+        # The slope at 0 is lost in that form, but not in the tangent.
+        tangent = 0.5 + z * self.scale * np.exp(self._formula(self.loc))
+        return np.where(np.abs(z) < 1e-4, tangent, np.where(z < 0, tail, 1 - tail))
+
     def _standard_cdf(self, z: Floats) -> Numbers:
         area, far = special.stdtr(self.df, z), z < -_POWER_LAW * (1 + self.df)
         if far.any():
@@ -126,6 +138,9 @@ class Cauchy(Symmetric):
 
     def _standard_logpdf(self, z: Floats) -> Numbers:
         return -np.log(np.pi) - log1p_square(z)
+
+    def _formula(self, x: Any) -> Numbers:
+        return -np.log(np.pi * self.scale) - np.log1p(np.square((x - self.loc) / self.scale))
 
     def _standard_cdf(self, z: Floats) -> Numbers:
         return np.arctan2(1, -z) / np.pi

@@ -13,7 +13,7 @@ from bothways.distributions.beta import Beta
 from bothways.distributions.discrete import Discrete
 from bothways.distributions.flat import Flat, Uniform
 from bothways.distributions.folded import HalfCauchy, HalfNormal
-from bothways.distributions.gamma import Exponential, Gamma
+from bothways.distributions.gamma import Exponential, Gamma, InverseGamma
 from bothways.distributions.historical import historical
 from bothways.distributions.joint import LKJ, NormalInverseGamma
 from bothways.distributions.mixture import Mixture
@@ -30,6 +30,7 @@ DEEPEST_NESTING = 12
 _MAKERS: dict[str, Callable[..., Prior]] = {
     "beta": Beta,
     "gamma": Gamma,
+    "inverse_gamma": InverseGamma,
     "dirichlet": Dirichlet,
     "normal": Normal,
     "normal_inverse_gamma": NormalInverseGamma,
@@ -63,6 +64,7 @@ def as_distribution(argument: str, value: object) -> Prior:
     HalfNormal(0.5)
     """
     if isinstance(value, Prior):
+        value._require_numbers()
         return value
     if not isinstance(value, str):
         raise InputError(
@@ -129,10 +131,23 @@ def _value(node: ast.expr, depth: int) -> object:
             named = {str(each.arg): _value(each.value, depth + 1) for each in keywords}
             if len(named) < len(keywords):
                 raise SyntaxError
-            return _made(function, [_value(each, depth + 1) for each in arguments], named)
+            given = [_value(each, depth + 1) for each in arguments]
+            if isinstance(function, ast.Attribute) and function.attr == "truncated":
+                return _truncated(_value(function.value, depth + 1), given, named)
+            return _made(function, given, named)
         case ast.BinOp(op=ast.Add()):
             return _weighted_sum(node, depth + 1)
     return _number(node)
+
+
+def _truncated(base: object, bounds: list[object], named: dict[str, object]) -> Distribution:
+    if (
+        not isinstance(base, Distribution)
+        or len(bounds) > 2
+        or not named.keys() <= {*("low", "high")[len(bounds) :]}
+    ):
+        raise SyntaxError
+    return base.truncated(*bounds, **named)
 
 
 def _number(node: ast.expr) -> float:

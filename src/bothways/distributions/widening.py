@@ -5,8 +5,9 @@ from typing import Any
 
 from bothways.distributions.base import Distribution
 from bothways.distributions.beta import Beta
-from bothways.distributions.gamma import Exponential, Gamma
+from bothways.distributions.gamma import Exponential, Gamma, InverseGamma
 from bothways.distributions.mixture import Mixture
+from bothways.distributions.truncated import Truncated
 
 # Below Jeffreys' shape, less weight piles the mass up at a bound instead of spreading it.
 _LEAST_SHAPE = 0.5
@@ -26,6 +27,11 @@ def widened(prior: Distribution, factor: float) -> Distribution:
     match prior:
         case Mixture():
             return Mixture([widened(each, factor) for each in prior.components], prior.weights)
+        case Truncated():
+            return replace(prior, base=widened(prior.base, factor))
+        case InverseGamma():
+            share = _share(prior.shape, factor)
+            return InverseGamma(prior.shape * share, prior.scale * share)
         case Beta():
             share = _share(min(prior.a, prior.b), factor)
             return Beta(prior.a * share, prior.b * share)

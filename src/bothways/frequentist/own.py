@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,16 +12,17 @@ from scipy.special import ndtri
 from bothways.arrays import Booleans, Floats
 from bothways.frequentist.edge_profile import edge_profile
 from bothways.frequentist.likelihood import Fit
-from bothways.frequentist.profile import profile
+from bothways.frequentist.profile import profile, profile_of_function
+from bothways.models.custom.report import Report
 from bothways.models.density import Basis, Settling
-from bothways.models.function import Function
 from bothways.models.optimiser import maximise
-from bothways.models.prior import Prior
-from bothways.models.search import LEVEL, MANY_TERMS, Landscape, summits
+from bothways.models.search import LEVEL, MANY_TERMS, Landscape
 from bothways.records import Estimates, Note, notes_where
 from bothways.settings import Settings
 
 METHOD = "profile likelihood"
+# Beyond so many coordinates, or so many terms that are functions of them, intervals are Wald's.
+MOST_PROFILED = 100
 # Summits whose log-likelihoods differ by less are equally high.
 _TIE = 1e-3
 # The priors choose between equal summits if they favour one by this much in log density.
@@ -31,22 +32,23 @@ _WITHHELD = "Profile intervals are withheld."
 
 @dataclass(frozen=True, eq=False)
 class OwnMaximum:
-    """The highest summit within the priors' bounds, and by term what is irregular about it.
+    """The highest summit within the priors' bounds, and by coordinate what is irregular about it.
 
     Attributes
     ----------
-    values
+    coordinates
         NaN where there is no MLE.
     on_bound
-        The likelihood is highest at the end of the term's range, which is infinite for some.
+        The likelihood is highest at the end of the coordinate's range, which is infinite for some.
     abrupt
         The likelihood jumps near its maximum.
     chosen
-        Equal summits differ in this term, and the priors have chosen between them.
+        Equal summits differ in this coordinate, and the priors have chosen between them.
     """
 
     best: Landscape
-    values: Floats
+    report: Report
+    coordinates: Floats
     on_bound: Booleans
     abrupt: Booleans
     endless: Booleans
@@ -54,27 +56,35 @@ class OwnMaximum:
     chosen: Booleans
 
     @classmethod
-    def of(cls, function: Function, prior: Prior, settings: Settings) -> OwnMaximum:
-        found = summits(function, prior, False, settings.generator())
-        height = found[0].height(found[0].origin)
-        tied = [each for each in found if height - each.height(each.origin) < _TIE]
-        best, *rivals = sorted(tied, key=lambda each: -prior.log_density(each.terms))
+    def regular(cls, best: Landscape, report: Report) -> OwnMaximum:
+        return cls(best, report, best.terms, *np.zeros((5, len(best.origin)), dtype=bool))
+
+    @classmethod
+    def of(
+        cls, found: Sequence[Landscape], report: Report, log_prior: Callable[[Floats], float], may_jump: bool
+    ) -> OwnMaximum:
+        """`found` are the summits, the highest first. `log_prior` is of a point on the line."""
+        height, prior = found[0].height(found[0].origin), found[0].prior
+        best, *rivals = [each for each in found if height - each.height(each.origin) < _TIE]
+        best, *rivals = (
+            sorted([best, *rivals], key=lambda each: -log_prior(each.origin)) if rivals else [best]
+        )
         values, errors, falls = best.terms, np.linalg.norm(best.axes, axis=1), best.falls()
         # The side to which a term can go at no cost, on its own scale.
         level = np.where(prior.stretch(values) > 0, falls, falls[::-1]) < LEVEL
         one_sided, unidentified = level[0] != level[1], level[0] & level[1]
         on_bound = one_sided & prior.bounded & (falls.min(axis=0) > -LEVEL)
-        on_cliff, overflows = _cliffs(best, errors)
+        on_cliff, overflows = _cliffs(best, errors, may_jump)
         endless, chosen = (one_sided & ~on_bound) | overflows, np.zeros_like(on_bound)
         for rival in rivals:
-            decided = prior.log_density(values) - prior.log_density(rival.terms) > _PREFERENCE
+            decided = log_prior(best.origin) - log_prior(rival.origin) > _PREFERENCE
             differing = chosen if decided else unidentified
             differing |= (np.abs(rival.origin - best.origin) > errors) & ~one_sided
         abrupt = on_cliff & ~level.any(axis=0) & ~endless
         # Where a search stops on a plateau is chance, for the other terms too.
         unknown = unidentified | (endless | level.all(axis=0)).any()
         values = np.select([unknown, on_bound], [np.nan, np.where(level[0], *prior.bounds)], values)
-        return cls(best, values, on_bound, abrupt, endless, unidentified, chosen)
+        return cls(best, report, values, on_bound, abrupt, endless, unidentified, chosen)
 
     @property
     def is_regular(self) -> bool:
@@ -84,18 +94,79 @@ class OwnMaximum:
     def _has_profile(self) -> bool:
         return not (self.abrupt | self.endless | self.unidentified).any()
 
-    def estimates(self, settings: Settings) -> Estimates:
-        if self.is_regular:
-            return _profiled(self.best, settings)
-        if not self._has_profile or len(self.values) > MANY_TERMS:
-            return Estimates.of("maximum likelihood", self.values)
-        ends = self.best.prior.inside(edge_profile(self.best, self.on_bound, -float(ndtri(settings.tail))))
-        return Estimates.of(METHOD, self.values, math.nan, ends.min(axis=0), ends.max(axis=0))
+    @property
+    def values(self) -> Floats:
+        """By term."""
+        report = self.report
+        values: Floats = report.terms(self.best.origin[None])[0]
+        # A function of a parameter that is unknown or infinite has no value that can be computed.
+        values[report.indirect] = values[report.indirect] if np.isfinite(self.coordinates).all() else math.nan
+        values[report.direct] = self.coordinates[report.sources]
+        return values
 
-    def notes(self, terms: Sequence[str]) -> list[Note]:
+    def estimates(self, settings: Settings) -> Estimates:
+        report, critical = self.report, -float(ndtri(settings.tail))
+        figures = np.full((4, len(report.names)), math.nan)
+        figures[0], methods = self.values, np.full(len(report.names), "maximum likelihood", dtype=object)
+        if self.is_regular:
+            self._fill(figures, methods, settings, critical)
+        elif self._has_profile and len(self.coordinates) <= MANY_TERMS:
+            ends = np.sort(self.best.prior.inside(edge_profile(self.best, self.on_bound, critical)), axis=0)
+            figures[2:, report.direct], methods[report.direct] = ends[:, report.sources], METHOD
+        methods += ", latent terms integrated out" * bool(report.is_latent.any())
+        methods[report.is_latent] = "integrated out"
+        return Estimates.of(methods, *figures)
+
+    def _fill(self, figures: Floats, methods: np.ndarray, settings: Settings, critical: float) -> None:
+        """The value, error and limits of each term. Intervals carry over from the line."""
+        best, report, size = self.best, self.report, len(self.coordinates)
+        objective, zero, fit = _Profiled(best), np.zeros(size), None
+        if size <= MOST_PROFILED:
+            fit = Fit.at(objective, maximise(objective, zero, covariance=np.eye(size), tolerance=1e-9))
+        if len(report.direct):
+            errors = np.linalg.norm(best.axes[report.sources], axis=1)
+            found = Estimates.of("Wald", 0, errors, -critical * errors, critical * errors)
+            if fit:
+                found = profile(fit, METHOD, settings, np.eye(size)[report.sources])
+            if fit and _has_corner(best):
+                # The curvature there says nothing of the error, but the profile's width does.
+                found = replace(found, se=(found.high - found.low) / (2 * critical))
+            lines = np.tile(best.origin, (3, 1))
+            lines[:, report.sources] += [found.value, found.low, found.high]
+            points = best.prior.inside(lines)
+            errors = np.where(
+                np.isfinite(found.se),
+                found.se * np.abs(best.prior.stretch(points[0]))[report.sources],
+                np.nan,
+            )
+            value, *ends = points[:, report.sources]
+            figures[:, report.direct], methods[report.direct] = (
+                [value, errors, *np.sort(ends, axis=0)],
+                found.method,
+            )
+
+        def indirect(points: Floats) -> Floats:
+            return report.terms(best.origin + points @ best.axes.T)[:, report.indirect]
+
+        if fit and 0 < len(report.indirect) <= MOST_PROFILED:
+            figures[:, report.indirect], methods[report.indirect] = (
+                profile_of_function(fit, indirect, critical),
+                METHOD,
+            )
+        elif len(report.indirect):
+            root = fit.root if fit else np.eye(size)
+            value, errors = (
+                figures[0, report.indirect],
+                np.linalg.norm(indirect(1e-3 * root.T) - indirect(-1e-3 * root.T), axis=0) / 2e-3,
+            )
+            figures[1:, report.indirect] = errors, value - critical * errors, value + critical * errors
+            methods[report.indirect] = "delta method"
+        figures[2:] = figures[2:].clip(*report.bounds)
+
+    def notes(self) -> list[Note]:
         edge = "The likelihood is highest at the edge of this term's range."
         rough = "The χ² rule behind profile intervals is only a rough guide there."
-        profiled = self._has_profile and len(terms) <= MANY_TERMS
+        profiled = self._has_profile and len(self.coordinates) <= MANY_TERMS
         equal = "Other values of this term fit the data just as well"
         faults = (
             (self.on_bound, "boundary", f"{edge} {rough if profiled else _WITHHELD}"),
@@ -111,7 +182,10 @@ class OwnMaximum:
         return [
             note
             for where, code, message in faults
-            for note in notes_where(where, terms, code, message, "frequentist")
+            if where.any()
+            for note in notes_where(
+                self.report.concerned(where), self.report.names, code, message, "frequentist"
+            )
         ]
 
 
@@ -125,16 +199,16 @@ class _Profiled(Settling):
         self.basis = Basis(landscape.axes, np.linalg.inv(landscape.axes).astype(float))
 
 
-def _cliffs(landscape: Landscape, errors: Floats) -> tuple[Booleans, Booleans]:
+def _cliffs(landscape: Landscape, errors: Floats, may_jump: bool) -> tuple[Booleans, Booleans]:
     """By term, whether the likelihood jumps beside the maximum, and whether that is only an overflow."""
     cliffs, overflows = np.zeros((2, len(errors)), dtype=bool)
-    jumps = landscape.jumps()
     for index, move in enumerate(np.diag(errors)):
         for beside in (landscape.origin - 0.01 * move, landscape.origin + 0.01 * move):
             if math.isinf(landscape.height(beside)):
                 cliffs[index] = True
-                overflows[index] |= landscape.function.overflows(landscape.prior.inside(beside))
-        cliffs[index] |= jumps and landscape.jumps(move[None])
+                overflows[index] |= landscape.surface.overflows(beside)
+    if may_jump and landscape.jumps():
+        cliffs |= [landscape.jumps(move[None]) for move in np.diag(errors)]
     return cliffs, overflows
 
 
@@ -146,16 +220,3 @@ def _has_corner(landscape: Landscape) -> bool:
         sum(top - landscape.height(origin + x * move) for move in moves) / x**2 for x in (0.1, 0.01)
     )
     return narrow > 1.5 * wide
-
-
-def _profiled(landscape: Landscape, settings: Settings) -> Estimates:
-    """Profile intervals carry over from the unbounded scale. There is no null value to test."""
-    zero, prior = np.zeros(len(landscape.origin)), landscape.prior
-    objective = _Profiled(landscape)
-    found = profile(Fit.at(objective, maximise(objective, zero, tolerance=1e-9)), METHOD, settings)
-    if _has_corner(landscape):
-        # The curvature there says nothing of the error, but the profile's width does.
-        found = replace(found, se=(found.low - found.high) / (2 * ndtri(settings.tail)))
-    values, *ends = (prior.inside(landscape.origin + each) for each in (found.value, found.low, found.high))
-    errors = np.where(np.isfinite(found.se), found.se * np.abs(prior.stretch(values)), np.nan)
-    return Estimates.of(METHOD, values, errors, np.minimum(*ends), np.maximum(*ends))

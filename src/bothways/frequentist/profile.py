@@ -6,6 +6,8 @@ Venzon and Moolgavkar, "A method for computing profile-likelihood-based confiden
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,6 +21,7 @@ from bothways.records import Estimates
 from bothways.settings import Settings
 
 MOST_ROUNDS = 100
+_MOST_TANGENTS = 20
 # Newton's method squares the error, so a correction this small, as a share, can be the last.
 _LAST_CORRECTION = 1e-3
 # What is left of the climb over the other terms is estimated and added, so it need not be tiny.
@@ -140,6 +143,47 @@ def profile(
             return _profile(fit, method, settings, to_terms, scattered)
         except _LocalMaximumError as error:
             fit = Fit.at(fit.objective, error.args[0])
+
+
+def profile_of_function(fit: Fit, function: Callable[[Floats], Floats], critical: float) -> Floats:
+    """Rows of values, standard errors, lower and upper limits, for a `function` from rows of points to rows.
+
+    A limit is the extreme of the function where the root of the deviance is `critical`. It is found as that
+    of the function's tangent, which is then taken again at the point found.
+    """
+    peak, covariance = fit.summit.point, steering(fit.information, fit.summit.point)
+    steps = 1e-4 * np.vstack([np.zeros(len(peak)), np.eye(len(peak)), -np.eye(len(peak))])
+
+    def tangents(point: Floats) -> tuple[Floats, Floats]:
+        values, ahead, behind = np.split(function(point + steps), [1, 1 + len(peak)])
+        return values[0], (ahead - behind).T / 2e-4
+
+    def limit(index: int, side: int) -> float:
+        reached, slope = side * values[index], side * slopes[index]
+        for _ in range(_MOST_TANGENTS):
+            holding = slope / math.sqrt(slope @ covariance @ slope)
+            station = _Side(fit, covariance, holding, 0).limit(critical)
+            if math.isinf(station.distance):
+                return side * math.inf
+            move = station.point - peak
+            value, slope = (
+                side * each[index] for each in tangents(peak + move * station.distance / (holding @ move))
+            )
+            gain, reached = value - reached, max(reached, value)
+            # A tangent that has not turned would lead to the same point.
+            if not gain > 1e-3 * errors[index] or not slope @ covariance @ holding < 0.9999 * math.sqrt(
+                slope @ covariance @ slope
+            ):
+                break
+        return float(side * reached)
+
+    values, slopes = tangents(peak)
+    errors = np.linalg.norm(slopes @ fit.root, axis=1)
+    figures = np.array([values, *np.full((3, len(values)), math.nan)])
+    for index in np.flatnonzero((errors > 0) & np.isfinite(errors)).tolist():
+        with suppress(_LocalMaximumError):
+            figures[1:, index] = errors[index], limit(index, -1), limit(index, 1)
+    return figures
 
 
 def _root(peak: Summit, summit: Summit) -> float:

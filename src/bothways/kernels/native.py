@@ -38,6 +38,19 @@ def _call(_: Any, address: Any, point: Any, gradient: Any, constants: Any) -> An
     return float64(address, point, gradient, constants), emit
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def call_by_addresses(_: Any, address: Any, size: Any, point: Any, gradient: Any, constants: Any) -> Any:
+    """Call a density that needs no length of its constants, given their address as a whole number."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        function, count, at, slopes, data = arguments
+        passed = [count, at, slopes, count, builder.inttoptr(data, at.type)]
+        kind = ir.FunctionType(ir.DoubleType(), [each.type for each in passed])
+        return builder.call(builder.inttoptr(function, kind.as_pointer()), passed)
+
+    return float64(address, size, point, gradient, constants), emit
+
+
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def on_stack(_: Any, count: Any) -> Any:
     """A pointer to room for a constant `count` of numbers. The compiler knows that nothing overlaps it."""

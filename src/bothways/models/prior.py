@@ -21,11 +21,13 @@ from bothways.distributions.normal import LogNormal, Normal
 from bothways.distributions.parameters import Numbers
 from bothways.distributions.scales import Scale
 from bothways.distributions.symmetric import Cauchy, Laplace, StudentT
+from bothways.distributions.truncated import Truncated
 from bothways.kernels import priors
 from bothways.kernels.native import Native, evaluate
 from bothways.models.density import calling_back
 
 _FORM, _LOCATION, _SCALE, _SHAPE = range(4)
+_FLAT = Flat()
 _DIFFERENCE = 1e-4
 _SIDES = np.array([[-1.0], [0.0], [1.0]])
 
@@ -62,6 +64,13 @@ class Prior:
         bounds = np.array([distribution.support() for distribution in distributions], dtype=float)
         bounds[list(positive), 0] = np.maximum(bounds[list(positive), 0], 0)
         return cls(distributions, np.ascontiguousarray(bounds.T), rows, others)
+
+    @classmethod
+    def flat(cls, bounds: Floats) -> Prior:
+        """Within these bounds, in two rows."""
+        rows = np.zeros((bounds.shape[1], priors.ROW))
+        rows[:, :_SHAPE] = priors.FLAT, 0, 1
+        return cls([_FLAT] * len(rows), np.ascontiguousarray(bounds, dtype=float), rows, {})
 
     @property
     def seconds(self) -> float:
@@ -131,9 +140,8 @@ class Prior:
         """The terms after a log or a logit has removed their bounds."""
         above, below = self._gaps(terms)
         has_low, has_high = np.isfinite(self.bounds)
-        cases = [has_low & has_high, has_low, has_high]
-        unbounded: Floats = np.select(cases, [np.log(above / below), np.log(above), np.log(below)], terms)
-        return unbounded
+        gaps = np.where(has_low, np.where(has_high, above / below, above), below)
+        return np.where(self.bounded, np.log(np.where(self.bounded, gaps, 1.0)), terms)
 
     def stretch(self, terms: Floats) -> Floats:
         """The derivative of `inside`, at the `terms` that it gives."""
@@ -214,6 +222,8 @@ def _closed_form(prior: Distribution) -> tuple[Numbers, ...] | None:  # noqa: C9
             return priors.BETA, -1, 2, prior.shape, prior.shape
         case LogNormal():
             return priors.LOGNORMAL, 0, 1, prior.mu, prior.sigma
+        case Truncated():
+            return _closed_form(prior.base)
         case Flat() | Uniform():
             return priors.FLAT, 0, 1
     return None

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import Protocol
 
 import numpy as np
+from scipy.special import softmax
 
-from bothways.arrays import Floats
-from bothways.errors import InputError
+from bothways.arrays import Booleans, Floats
 from bothways.models.density import Density, Settling
-from bothways.models.function import Function
 from bothways.models.optimiser import inverse_root, maximise
 from bothways.models.prior import Prior
 
-# Starts are the priors' centre, the best few of many draws from them, and a few pairs of opposite draws.
-CANDIDATES = 200
-BEST_STARTS = 3
-PAIRS = 3
+# A mode with less of the mass than this, by Laplace's approximation, is left out of account.
+NOTABLE_SHARE = 0.01
 # With more terms than this, a climb is dear, and there is one start or pair of each kind.
 MANY_TERMS = 20
 MOST_ROUNDS = 6
@@ -26,6 +26,8 @@ MOST_ROUNDS = 6
 MOST_STEPS = 2000
 # Of an axis: on a log or logit scale, and on a free one.
 _LONGEST_BOUNDED, _LONGEST_FREE = 5.0, 1e12
+# Of a ridge, in its own widths. Along a longer one, rounding would pass for a fall.
+LONGEST_RIDGE = 1e8
 # The slope that holds a likelihood's search back from a bound, or from infinity, on a log or logit scale.
 # Without it the search would go on until the user's formulas had lost all their digits.
 _RESTRAINT = 1e-5
@@ -41,67 +43,110 @@ LEVEL = 0.01
 _LINES, _CUTS, _LEAST_JUMP, _DEEPEST_JUMP = 4, 8, 0.2, 6.0
 
 
+class Surface(Protocol):
+    """A log-likelihood or posterior of unbounded terms."""
+
+    def height(self, unbounded: Floats, /) -> float: ...
+
+    def slopes(self, unbounded: Floats, axes: Floats, /) -> tuple[float, Floats]:
+        """The height, and its derivative along each column of `axes`, which are about an error long."""
+
+    def overflows(self, unbounded: Floats, /) -> bool: ...
+
+
+class SearchTooLongError(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class Limited:
+    """A surface that may be evaluated only so many times."""
+
+    surface: Surface
+    left: int
+
+    def _spent(self) -> Surface:
+        self.left -= 1
+        if self.left < 0:
+            raise SearchTooLongError
+        return self.surface
+
+    def height(self, unbounded: Floats) -> float:
+        return self._spent().height(unbounded)
+
+    def slopes(self, unbounded: Floats, axes: Floats) -> tuple[float, Floats]:
+        return self._spent().slopes(unbounded, axes)
+
+    def overflows(self, unbounded: Floats) -> bool:
+        return self.surface.overflows(unbounded)
+
+
 @dataclass(frozen=True, eq=False)
 class Landscape:
-    """A `Density`: the log-likelihood or posterior of the unbounded terms ``origin + axes @ point``."""
+    """A `Density`: a surface at ``origin + axes @ point``. `prior` has the bounds of its terms."""
 
-    function: Function
+    surface: Surface
     prior: Prior
-    with_prior: bool
     origin: Floats
     axes: Floats
+    restrained: bool = False
+
+    @classmethod
+    def of(cls, surface: Surface, prior: Prior, origin: Floats, restrained: bool = False) -> Landscape:
+        return cls(surface, prior, origin, 0.1 * np.eye(len(origin)), restrained)
 
     @property
     def terms(self) -> Floats:
         """At the origin."""
-        return self._terms(self.origin)
-
-    def _terms(self, unbounded: Floats) -> Floats:
-        # Rounding must not put a term on its bound, where the likelihood may be NaN.
-        return np.clip(self.prior.inside(unbounded), *self.prior.innermost)
+        return np.clip(self.prior.inside(self.origin), *self.prior.innermost)
 
     def height(self, unbounded: Floats) -> float:
-        terms = self._terms(unbounded)
-        added = self.prior.softened(terms, 1.0)[0] if self.with_prior else self._restraint(unbounded)[0]
-        value = self.function.value(terms) + added
+        value = self.surface.height(unbounded) + (self._restraint(unbounded)[0] if self.restrained else 0.0)
         return value if math.isfinite(value) else -math.inf
+
+    def heights(self, points: Floats) -> Floats:
+        return np.array([self.height(point) for point in points])
 
     def _restraint(self, unbounded: Floats) -> tuple[float, Floats]:
         lengths, strengths = np.hypot(1, unbounded), -_RESTRAINT * self.prior.bounded
         return float(strengths @ lengths), strengths * unbounded / lengths
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        terms = self._terms(unbounded := self.origin + self.axes @ point)
-        moves = self.axes.T * self.prior.stretch(terms)
-        value, gradient = self.function.slopes(terms, moves)
-        if not self.with_prior:
-            restraint, slopes = self._restraint(unbounded)
-            return value + restraint, gradient + slopes @ self.axes
-        log_prior, slopes, _ = self.prior.softened(terms, 1.0)
-        return value + log_prior, gradient + moves @ slopes
+        value, gradient = self.surface.slopes(unbounded := self.origin + self.axes @ point, self.axes)
+        if not self.restrained:
+            return value, gradient
+        restraint, slopes = self._restraint(unbounded)
+        return value + restraint, gradient + slopes @ self.axes
 
     def information(self, point: Floats) -> Floats:
         return differenced_information(self, point, np.full(len(point), _CURVATURE_STEP))
 
     def falls(self) -> Floats:
         """How far the profile of each unbounded term falls, two standard errors below and above a summit."""
-        size = len(self.origin)
-        height, directions = (
-            self.height(self.origin),
-            self.axes / np.linalg.norm(self.axes, axis=1, keepdims=True),
-        )
-        summits = (
-            maximise(
-                Settling(self, height - LEVEL / 2),
-                start,
-                covariance=np.eye(size),
-                holding=start,
-                tolerance=1e-5,
-            )
-            for start in np.vstack([-2 * directions, 2 * directions])
-        )
-        falls: Floats = height - np.reshape([summit.value for summit in summits], (2, size))
-        return falls
+        height, terms = self.height(self.origin), range(len(self.origin))
+        return np.array([[self._fall(height, term, distance) for term in terms] for distance in (-2, 2)])
+
+    def _fall(self, height: float, term: int, distance: float) -> float:
+        start = distance * self.axes[term] / np.linalg.norm(self.axes[term])
+        # Where it falls as a Normal would, no climb can undo that.
+        if 0.25 < (fall := height - self.height(self.origin + self.axes @ start)) / distance**2 < 0.8:
+            return fall
+        density, covariance = Settling(self, height - LEVEL / 2), np.eye(len(start))
+        return height - maximise(density, start, covariance=covariance, holding=start, tolerance=1e-5).value
+
+    def is_improper(self, suspects: Booleans) -> bool:
+        """Whether the profile of one of these terms is level beside a summit, and still is very far away."""
+        limited = replace(self, surface=Limited(self.surface, MOST_STEPS + 20 * len(self.origin)))
+        height, errors = self.height(self.origin), np.linalg.norm(self.axes, axis=1)
+        far = np.maximum(np.where(self.prior.bounded, 20, 100 * (1 + np.abs(self.origin))) / errors, 10)
+        with suppress(SearchTooLongError):
+            for term, side in product(np.flatnonzero(suspects).tolist(), (-1, 1)):
+                if (
+                    limited._fall(height, term, 2 * side) < LEVEL
+                    and limited._fall(height, term, side * far[term]) < 2
+                ):
+                    return True
+        return False
 
     def jumps(self, moves: Floats | None = None) -> bool:
         """Whether the height jumps near a summit, as at a change point or at the end of a uniform range.
@@ -130,7 +175,12 @@ class Landscape:
         height = self.height(self.origin)
         # Far below a mode, rounding would hide a fall of 1.
         goal = max(1.0, 1e-6 * abs(height))
+        across = 1 / np.linalg.norm(
+            np.linalg.pinv(self.axes / (sizes := np.abs(self.axes).max(axis=1))[:, None], rtol=0), axis=0
+        )
         longest = np.where(self.prior.bounded, _LONGEST_BOUNDED, _LONGEST_FREE)
+        is_skew = np.count_nonzero(self.axes, axis=1) > 1
+        longest = np.where(is_skew, np.minimum(longest, LONGEST_RIDGE * across * sizes), longest)
         axes = self.axes.T.copy()
         for axis in axes:
             for _ in range(20):
@@ -181,28 +231,12 @@ def differenced_information(density: Density, point: Floats, steps: Floats) -> F
     return symmetric
 
 
-def central_points(prior: Prior) -> Floats:
-    """Two unbounded points, a little to either side of the priors' medians.
-
-    The medians themselves are often special: 0, or equal to each other.
-    """
-    low, median, high = prior.unbounded(_quantiles(prior, np.array([[0.25], [0.5], [0.75]])))
-    # The median of a vague Gamma is absurdly small.
-    median = np.where(prior.bounded & ~(np.abs(median) < 30), 0.0, median)
-    nudge = np.fmin(0.05 * np.abs(high - low), 0.1) * np.linspace(0.5, 1, len(median))
-    return np.array([median + nudge, median - nudge])
-
-
-def summits(
-    function: Function, prior: Prior, with_prior: bool, generator: np.random.Generator
-) -> list[Landscape]:
-    """The separate summits that several starts lead to, the highest first."""
-    centre = central_points(prior)[0]
-    landscape = Landscape(function, prior, with_prior, centre, 0.1 * np.eye(len(centre)))
+def summits(starts: Sequence[Landscape]) -> list[Landscape]:
+    """The separate summits that the origins of the `starts` lead to, the highest first."""
     reached: list[Landscape] = []
     steps = 0
-    for start in _starts(landscape, generator):
-        summit, tried = replace(landscape, origin=start).climbed(reached)
+    for start in starts:
+        summit, tried = start.climbed(reached)
         reached.append(summit)
         if (steps := steps + tried) > MOST_STEPS:
             break
@@ -213,33 +247,10 @@ def summits(
     return separate
 
 
-def _starts(landscape: Landscape, generator: np.random.Generator) -> list[Floats]:
-    prior, centre = landscape.prior, landscape.origin
-    shares = generator.uniform(0.02, 0.98, (CANDIDATES // 2, len(centre)))
-    shares = np.stack([shares, 1 - shares], axis=1).reshape(CANDIDATES, -1)
-    offsets = np.nan_to_num(prior.unbounded(_quantiles(prior, shares)) - centre, posinf=10, neginf=-10)
-    # A vague prior says nothing of the scale, so every other pair is drawn in, by up to a thousand times.
-    offsets *= 10 ** -np.repeat(generator.uniform(-3, 3, CANDIDATES // 2).clip(0), 2)[:, None]
-    points = np.vstack([centre, centre + offsets])
-    heights = np.array([landscape.height(point) for point in points])
-    if not np.isfinite(best := heights.max()):
-        raise InputError(
-            f"log_likelihood is -inf or NaN at {landscape.function.describe(landscape.terms)}, and at "
-            f"{CANDIDATES} other points. Check it, or give priors under which the data are possible."
-        )
-    # From far below, as on the side of an exponential, a climb would take hundreds of steps.
-    fair = heights > best - 1000 * (10 + abs(best))
-    tops, pairs = (BEST_STARTS, PAIRS) if len(centre) <= MANY_TERMS else (1, 1)
-    chosen = {*np.argsort(-heights)[:tops].tolist(), *np.flatnonzero(fair)[: 1 + 2 * pairs].tolist()}
-    return [points[index] for index in sorted(chosen) if fair[index]]
-
-
-def _quantiles(prior: Prior, shares: Floats) -> Floats:
-    """By row of `shares` and term. An improper prior stands in as uniform from -4 to 4, once unbounded."""
-    shares = np.broadcast_to(shares, (len(shares), len(prior.distributions)))
-    stand_in = prior.inside(8 * shares - 4)
-    columns = zip(prior.distributions, shares.T, stand_in.T, strict=True)
-    return np.transpose([each.ppf(share) if each.proper else other for each, share, other in columns])
+def notable(found: Sequence[Landscape]) -> list[Landscape]:
+    """Those summits that hold a notable part of the mass, the largest first."""
+    shares = softmax([each.height(each.origin) + np.linalg.slogdet(each.axes).logabsdet for each in found])
+    return [found[index] for index in np.argsort(-shares) if shares[index] > NOTABLE_SHARE]
 
 
 def _has_valley(lower: Landscape, higher: Floats) -> bool:

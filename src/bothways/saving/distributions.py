@@ -17,7 +17,7 @@ from bothways.distributions.correlation import Correlation
 from bothways.distributions.draws import Draws
 from bothways.distributions.flat import Flat, FlatLogarithm, Uniform
 from bothways.distributions.folded import HalfCauchy, HalfNormal
-from bothways.distributions.gamma import Exponential, Gamma
+from bothways.distributions.gamma import Exponential, Gamma, InverseGamma
 from bothways.distributions.joint import LKJ, NormalInverseGamma
 from bothways.distributions.mixture import Mixture
 from bothways.distributions.multivariate import Dirichlet
@@ -27,6 +27,7 @@ from bothways.distributions.panels import DEGREE
 from bothways.distributions.quadrature import Quadrature
 from bothways.distributions.symmetric import Cauchy, Laplace, StudentT
 from bothways.distributions.tabulated import Tabulated
+from bothways.distributions.truncated import Truncated
 from bothways.errors import InputError
 from bothways.models.sufficient import BinomialCounts, Moments, PoissonCounts, Summary
 from bothways.questions.conjugate import likelihood_of
@@ -84,6 +85,8 @@ _BOUNDS = each(NUMBER, 2)
 KINDS = {
     "beta": (Beta, BETA),
     "gamma": _numbers(Gamma, "shape", "rate"),
+    "inverse-gamma": _numbers(InverseGamma, "shape", "scale"),
+    "truncated": kind(Truncated, base=UNIVARIATE, low=NUMBER, high=NUMBER),
     "exponential": _numbers(Exponential, "rate"),
     "normal": _numbers(Normal, "mu", "sigma"),
     "log-normal": _numbers(LogNormal, "mu", "sigma"),

@@ -8,6 +8,7 @@ import numpy as np
 from bothways.arrays import Floats, Integers
 from bothways.bayesian.choice import Choice
 from bothways.bayesian.convergence import Diagnostics
+from bothways.bayesian.named_draws import NamedDraws
 from bothways.records import APPROACHES, FIGURES, Details, Estimates, Measure, Note
 from bothways.results.calls import Call
 from bothways.saving.distributions import DISTRIBUTION, LIKELIHOOD
@@ -118,7 +119,7 @@ def _flat(draws: Mapping[str, Floats]) -> dict[str, object]:
 def _by_chain(chains: int, values: Mapping[str, Floats]) -> dict[str, Floats]:
     require_one_length(*values.values())
     require(chains > 0 and values and all(map(len, values.values())), "it has no draws")
-    return {term: x.reshape(chains, -1) for term, x in values.items()}
+    return NamedDraws({term: x.reshape(chains, -1) for term, x in values.items()})
 
 
 def _frame(columns: Mapping[str, Any]) -> object:

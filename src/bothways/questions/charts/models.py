@@ -43,8 +43,12 @@ def of_mixed(model: MixedModel, shown: Terms, settings: Settings) -> dict[str, C
 
 
 def _check(family: Family, outcomes: Outcomes, linear: Linear, shown: Terms, settings: Settings) -> Chart:
+    return predictive_chart(partial(_predictive, family, outcomes, linear, shown, settings), shown)
+
+
+def predictive_chart(draw: Callable[[Canvas], None], shown: Terms) -> Chart:
     return Chart(
-        partial(_predictive, family, outcomes, linear, shown, settings),
+        draw,
         "A posterior predictive check: the data beside data simulated from the fitted model. Many points "
         "outside the band mean that the model misses something.",
         in_report={} if (shown.findings.n or 0) >= FEWEST_REPORTED_ROWS else None,

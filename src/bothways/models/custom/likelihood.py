@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
 
 from bothways.arrays import Floats
 from bothways.kernels.native import Native
+from bothways.models.custom.compiled import Compiled
+from bothways.models.custom.function import Function, Jitted, Returned
+from bothways.models.custom.guide import MOST_TERMS, Guide
+from bothways.models.custom.peaks import Metric
+from bothways.models.custom.surfaces import Called, Programmed
 from bothways.models.density import Basis, calling_back
-from bothways.models.function import Function, Returned, Traced
-from bothways.models.guide import MOST_TERMS, Guide
 from bothways.models.posterior import Posterior
 from bothways.models.prior import Prior
-from bothways.models.search import LEVEL, differenced_information, summits
-
-# A mode with less of the mass than this, by Laplace's approximation, is left out of account.
-NOTABLE_SHARE = 0.01
+from bothways.models.search import Landscape, differenced_information
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Own:
         return Basis(np.diag(self.units), np.diag(1 / self.units))
 
     def native(self) -> AbstractContextManager[Native]:
+        if isinstance(self.function, Compiled | Programmed):
+            return Metric.diagonal(np.zeros(len(self.units)), self.units).native(self.function.density)
         return calling_back(lambda point: self.value_and_gradient(point, rough=True))
 
     def value_and_gradient(self, point: Floats, rough: bool = False) -> tuple[float, Floats]:
@@ -102,17 +104,17 @@ def guided(posterior: Posterior) -> Posterior | None:
     return replace(posterior, likelihood=replace(likelihood, guide=guide)) if guide else None
 
 
-def own_posterior(rows: Returned, prior: Prior, generator: np.random.Generator) -> Posterior | None:
-    """The posterior, with the modes that several starts find; None if it is plainly improper."""
-    found = summits(rows.function, prior, True, generator)
-    shares = softmax([each.height(each.origin) + np.linalg.slogdet(each.axes).logabsdet for each in found])
-    notable = [found[index] for index in np.argsort(-shares) if shares[index] > NOTABLE_SHARE]
-    best = notable[0]
-    if not all(each.proper for each in prior.distributions) and best.falls().min() < LEVEL:
-        return None
-    units = np.abs(prior.stretch(best.terms)) / np.linalg.norm(np.linalg.inv(best.axes), axis=0)
+def own_posterior(
+    surface: Called, found: Sequence[Landscape], rows: Returned | None, may_jump: bool = True
+) -> Posterior:
+    """Of the function of `surface`, whose notable summits are `found`."""
+    function, prior, best = surface.function, surface.prior, found[0]
+    peaks = np.array([surface.terms(each.origin) for each in found])
+    units = np.abs(prior.stretch(peaks[0])) / np.linalg.norm(np.linalg.inv(best.axes), axis=0)
+    jumps = may_jump and best.jumps()
+    if isinstance(function, Compiled | Programmed):
+        return Posterior(Own(function, prior, units, function.density.seconds, jumps), prior, rows, peaks)
     started = time.perf_counter()
-    rows.function.slopes(best.terms, np.diag(units), rough=True)
-    kind = Own if isinstance(rows.function, Traced) else OwnDifferenced
-    likelihood = kind(rows.function, prior, units, time.perf_counter() - started, best.jumps())
-    return Posterior(likelihood, prior, rows, np.array([each.terms for each in notable]))
+    function.slopes(peaks[0], np.diag(units), rough=True)
+    kind = Own if isinstance(function, Jitted) else OwnDifferenced
+    return Posterior(kind(function, prior, units, time.perf_counter() - started, jumps), prior, rows, peaks)

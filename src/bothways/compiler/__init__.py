@@ -1,0 +1,1 @@
+"""A compiler for users' models: trace to a graph, differentiate it, schedule it, and emit LLVM IR."""

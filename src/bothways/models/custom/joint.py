@@ -1,0 +1,230 @@
+"""The prior and the likelihood in one graph, over unbounded coordinates that suit a sampler.
+
+A latent variable u has a prior with some location m and scale s, and data that weigh on it about as a Normal
+with the precision h and the mean b / h would. Given the other parameters it is then nearly Normal, with the
+precision h + 1 / s², and the sampler moves its standard score. With h = 0 this is the non-centred form, and
+as h grows it becomes the centred one (Papaspiliopoulos, Roberts and Sköld, "A general framework for the
+parametrization of hierarchical models", 2007). Any h and b leave the posterior exact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bothways.arrays import Booleans, Floats
+from bothways.compiler.derivatives import gradient
+from bothways.compiler.graph import Node, UntraceableError, apply, join, total, variable
+from bothways.compiler.program import Program
+from bothways.compiler.tracer import Array, Tracer, traced, tracing
+from bothways.distributions.normal import Normal
+from bothways.errors import InputError
+from bothways.models.custom.blocks import Block, Vectors, inside
+from bothways.models.custom.compiled import Compiled
+from bothways.models.custom.hierarchy import Hint
+from bothways.models.custom.parameters import Parameters, resolved
+from bothways.models.custom.tracing import trace
+
+
+class Assembly:
+    """Builds the graph from a `point`, block by block. `pulls` are h and b, or None for no centring.
+
+    Attributes
+    ----------
+    priors
+        By block, the log density of its part of the point.
+    spreads
+        By centred block, its place on the line, and the location and scale of its prior.
+    """
+
+    def __init__(
+        self,
+        function: Compiled,
+        point: Node,
+        pulls: tuple[Node, Node] | None,
+        hints: Mapping[str, Hint],
+        with_priors: bool = True,
+    ) -> None:
+        self._function, self._hints, self._with_priors = function, hints, with_priors
+        self._point, *self._pulls = (Tracer(each, (each.size,)) for each in (point, *(pulls or ())))
+        self._values: dict[str, Array] = {}
+        self.terms: dict[str, Node] = {}
+        self.priors: dict[str, Node] = {}
+        self.spreads: dict[str, list[Node]] = {}
+        with tracing():
+            try:
+                for name in function.parameters.order:
+                    self._add(name)
+            except (InputError, UntraceableError):
+                raise
+            except Exception as error:
+                raise UntraceableError(f"a prior cannot be traced: {error}") from None
+        self.rows = function.graph.given(self.terms)
+
+    def _add(self, name: str) -> None:
+        if name in self._values:
+            return
+        block, hint = self._function.parameters.blocks[name], self._hints.get(name)
+        for parent in sorted(block.parents | (hint.parents if hint else frozenset())):
+            self._add(parent)
+        parents = {each: traced(self._values[each]) for each in sorted(block.parents)}
+        prior = resolved(block.prior, parents, lambda *given: trace(*given)[0])
+        point, *pulls = (each[self._function.parameters.spans[name]] for each in (self._point, *self._pulls))
+        spread = hint.spread(self.terms) if hint else block.spread(prior) if pulls else None
+        if pulls and isinstance(block, Vectors) and block.is_latent and block.is_direct:
+            self._add_vectors(block, prior, point, *pulls)
+            return
+        line, own = point, 0.0
+        if spread:
+            deviation, own = _centred(point, *spread, *pulls)
+            line = spread[0] + deviation
+            self.spreads[name] = [traced(each).node for each in (line, *spread)]
+        coordinates, stretch = inside(line, *block.box)
+        value = block.value(coordinates, prior)
+        self._keep(
+            block,
+            value,
+            own + stretch + block.log_density(coordinates, value, prior) if self._with_priors else 0.0,
+        )
+
+    def _add_vectors(self, block: Block, prior: Any, *given: Tracer) -> None:
+        """Each element is centred given those before it."""
+        point, *pulls = (each.reshape(block.shape) for each in given)
+        mean, rows = np.broadcast_to(prior.centre, block.shape), block.shape[:-1]
+        scores: list[Array] = []
+        columns, density = [], 0.0
+        for k in range(block.shape[-1]):
+            location = mean[..., k] + sum(prior.factor[..., k, j] * score for j, score in enumerate(scores))
+            scale = prior.factor[..., k, k]
+            deviation, own = _centred(point[..., k], location, scale, *(each[..., k] for each in pulls))
+            scores.append(deviation / scale)
+            density += own + np.sum(Normal(0, scale)._formula(deviation))
+            columns.append([np.broadcast_to(each, rows) for each in (location + deviation, location, scale)])
+        stacked = [traced(np.stack(each, -1)) for each in zip(*columns, strict=True)]
+        self.spreads[block.name] = [each.node for each in stacked]
+        self._keep(block, stacked[0], density)
+
+    def _keep(self, block: Block, value: Array, density: Array) -> None:
+        self._values[block.name] = value
+        self.terms[block.name], self.priors[block.name] = (
+            traced(block.terms(value)).node,
+            traced(density).node,
+        )
+
+
+def _centred(score: Array, location: Array, scale: Array, h: Array, b: Array) -> tuple[Array, Array]:
+    """The deviation from the location that a standard score stands for, and the log of the Jacobian."""
+    gain = 1 + h * np.square(scale)
+    sd = scale / np.sqrt(gain)
+    return sd * (sd * (b - h * location) + score), np.sum(np.log(scale) - 0.5 * np.log(gain))
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """The compiled log posterior, with every constant, and its gradient.
+
+    Attributes
+    ----------
+    program, readout
+        Their settings are h, b, and the weight of the prior. The second gives the terms and then, for the
+        `centred` coordinates, their places on the line, their locations and their scales.
+    """
+
+    program: Program
+    readout: Program
+    terms_count: int
+    centred: Booleans
+
+    @classmethod
+    def of(
+        cls, function: Compiled, hints: Mapping[str, Hint], centring: bool = True, with_priors: bool = True
+    ) -> Joint:
+        parameters: Parameters = function.parameters
+        point, h, b, weight = *(variable(parameters.size) for _ in range(3)), variable(1)
+        made = Assembly(function, point, (h, b) if centring else None, hints, with_priors)
+        # With no weight, the prior must leave no trace, even where it is infinite.
+        value = total(made.rows) + apply("where", weight, total(join(made.priors.values())), 0)
+        centred = np.concatenate(
+            [np.full(x.count, name in made.spreads) for name, x in parameters.blocks.items()]
+        )
+        spreads = [
+            made.spreads[name][i] for i in range(3) for name in parameters.blocks if name in made.spreads
+        ]
+        inputs, terms = [point, h, b, weight], [made.terms[name] for name in parameters.blocks]
+        zeros = np.zeros(parameters.size)
+        programs = (
+            Program.of(inputs, [value, *gradient(value, [point])]),
+            Program.of(inputs, [weight, *terms, *spreads]),
+        )
+        return cls(*programs, len(parameters.terms), centred).given(zeros, zeros)
+
+    def given(self, h: Floats, b: Floats) -> Joint:
+        settings = h, b, np.ones(1)
+        return replace(self, program=self.program.given(*settings), readout=self.readout.given(*settings))
+
+    @cached_property
+    def likelihood(self) -> Program:
+        """Without the prior."""
+        return self.program.given(*self.program.settings[:2], np.zeros(1))
+
+    def terms(self, points: Floats) -> Floats:
+        return self.readout(points)[..., 1 : 1 + self.terms_count]
+
+    def _spreads(self, points: Floats) -> list[Floats]:
+        return np.split(self.readout(points)[..., 1 + self.terms_count :], 3, axis=-1)
+
+    def _conditional(self, location: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        """The mean and the SD by which the centred coordinates are standardised."""
+        h, b = (each[self.centred] for each in self.program.settings[:2])
+        variance = scale**2 / (1 + h * scale**2)
+        return location + variance * (b - h * location), np.sqrt(variance)
+
+    def line(self, points: Floats) -> Floats:
+        line = points.copy()
+        line[..., self.centred] = self._spreads(points)[0]
+        return line
+
+    def point(self, line: Floats) -> Floats:
+        """The way back from `line`. Each round settles one more level of the hierarchy."""
+        points = np.where(self.centred, 0.0, line)
+        for _ in range(20):
+            mean, sd = self._conditional(*self._spreads(points)[1:])
+            before, points[..., self.centred] = points.copy(), (line[..., self.centred] - mean) / sd
+            if np.allclose(before, points):
+                break
+        return points
+
+    def recentred(self, points: Floats, gradients: Floats, *others: Floats) -> tuple[Joint, list[Floats]]:
+        """With the h and b that fit these points, by row, and both those and `others` in its coordinates.
+
+        The data's part of the gradient is about b - h u, so a regression on u gives both.
+        """
+        line, location, scale = self._spreads(points)
+        pull = (
+            gradients[:, self.centred] / self._conditional(location, scale)[1] + (line - location) / scale**2
+        )
+        # Where the scale is tiny, the prior's part swamps the rest unless the prior is exactly Normal.
+        weights = np.minimum(scale / np.median(scale, axis=0), 1) ** 2
+        u, g = ((weights * each).sum(axis=0) / weights.sum(axis=0) for each in (line, pull))
+        slope = (weights * (line - u) * (pull - g)).sum(axis=0) / (weights * (line - u) ** 2).sum(axis=0)
+        h, b = np.zeros((2, len(self.centred)))
+        usable = np.isfinite(slope + g) & (slope < 0)
+        h[self.centred], b[self.centred] = np.where(usable, [-slope, g - slope * u], 0.0)
+        new, moved = self.given(h, b), []
+        for each in (points, *others):
+            line, *spread = self._spreads(each)
+            mean, sd = new._conditional(*spread)
+            moved.append(each.copy())
+            moved[-1][..., self.centred] = (line - mean) / sd
+        return new, moved
+
+
+def weighted_likelihood(function: Compiled) -> Program:
+    """Of a point on the line, with its gradient. Its setting is the weight of each row."""
+    point, weights = variable(function.parameters.size), variable(function.graph.rows.size)
+    value = total(apply("scale", weights, Assembly(function, point, None, {}, with_priors=False).rows))
+    return Program.of([point, weights], [value, *gradient(value, [point])])

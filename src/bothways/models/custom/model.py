@@ -1,0 +1,120 @@
+"""A user's model as a whole, and where searches in it begin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from bothways.arrays import Floats
+from bothways.compiler.graph import UntraceableError
+from bothways.errors import InputError
+from bothways.models.custom.compiled import Compiled
+from bothways.models.custom.derived import Derived
+from bothways.models.custom.function import Function, Returned
+from bothways.models.custom.hierarchy import Hint, hints
+from bothways.models.custom.joint import Joint
+from bothways.models.custom.parameters import Parameters
+from bothways.models.search import MANY_TERMS
+
+# Starts are the priors' centre, the best few of many draws from them, and a few pairs of opposite draws.
+CANDIDATES, FEWEST_CANDIDATES = 200, 8
+BEST_STARTS, PAIRS = 3, 3
+# Of the numbers in all candidates, or in the rows of all.
+_MOST_NUMBERS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`function` returns `count` numbers."""
+
+    function: Function
+    count: int
+    derived: Derived
+
+    def __reduce__(self) -> tuple[type[Model], tuple[object, ...]]:
+        return Model, tuple(getattr(self, each.name) for each in fields(self))
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.function.parameters
+
+    @property
+    def rows(self) -> Returned:
+        return Returned(self.function, self.count)
+
+    @cached_property
+    def terms(self) -> Sequence[str]:
+        """Those of the parameters, and then the derived ones."""
+        return [*self.parameters.terms, *self.derived.terms]
+
+    @cached_property
+    def hints(self) -> dict[str, Hint]:
+        return hints(self.function) if isinstance(self.function, Compiled) else {}
+
+    @cached_property
+    def _joint(self) -> Joint | str:
+        if not isinstance(self.function, Compiled):
+            return self.function.obstacle
+        try:
+            return Joint.of(self.function, self.hints)
+        except UntraceableError as error:
+            # The engines know independent priors, whatever their kind.
+            return "" if self.parameters.are_independent else str(error)
+
+    @property
+    def joint(self) -> Joint | None:
+        """None if the function or a prior cannot be compiled."""
+        return self._joint if isinstance(self._joint, Joint) else None
+
+    @property
+    def obstacle(self) -> str:
+        """Why it runs in Python, if it does."""
+        return self._joint if isinstance(self._joint, str) else ""
+
+    @cached_property
+    def on_line(self) -> Joint | None:
+        """Without centring, for the likelihood's sake."""
+        if not isinstance(self.function, Compiled) or (self.joint and not self.joint.centred.any()):
+            return self.joint
+        try:
+            return Joint.of(self.function, {}, centring=False, with_priors=False)
+        except UntraceableError:
+            return None
+
+    def starts(
+        self,
+        heights: Callable[[Floats], Floats],
+        generator: np.random.Generator,
+        centre: Floats | None = None,
+        few: bool = False,
+    ) -> list[Floats]:
+        """Points on the line, judged by their `heights`, the best first. What `init` gives is kept in all."""
+        parameters = self.parameters
+        own, size = parameters.central[0], parameters.size
+        centre = own if centre is None else centre
+        pairs = int(np.clip(_MOST_NUMBERS // max(size, self.count // 10), FEWEST_CANDIDATES, CANDIDATES)) // 2
+        shares = generator.uniform(0.02, 0.98, (pairs, size))
+        shares = np.stack([shares, 1 - shares], axis=1).reshape(2 * pairs, -1)
+        offsets = np.nan_to_num(parameters.quantiles(shares) - own, posinf=10, neginf=-10)
+        # Where the centre is not the line's, the coordinates are standard scores.
+        offsets = np.where(centre == own, offsets, 2 * shares - 1)
+        # A vague prior says nothing of the scale, so every other pair is drawn in, by up to a thousand times.
+        offsets *= 10 ** -np.repeat(generator.uniform(-3, 3, pairs).clip(0), 2)[:, None]
+        for name in parameters.init:
+            offsets[:, parameters.spans[name]] = 0
+        points = np.vstack([centre, centre + offsets]) if offsets.any() else centre[None]
+        found = heights(points)
+        if not np.isfinite(best := found.max()):
+            raise InputError(
+                f"log_likelihood is -inf or NaN at {parameters.describe(parameters.at(own)[0])}, and at "
+                f"{len(points) - 1} other points. Check it, or give init= or priors under which the data "
+                "are possible."
+            )
+        # From far below, as on the side of an exponential, a climb would take hundreds of steps.
+        fair = found > best - 1000 * (10 + abs(best))
+        tops, others = (1, 1) if few or size > MANY_TERMS else (BEST_STARTS, PAIRS)
+        chosen = [*np.argsort(-found)[:tops].tolist(), *np.flatnonzero(fair)[: 1 + 2 * others].tolist()]
+        return [points[index] for index in dict.fromkeys(chosen) if fair[index]]
