@@ -57,6 +57,9 @@ FORMS = {
     "CR": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "UTF-16 from the other end": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "Windows": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(SEMICOLONS.encode("utf-16")),
     "pipes": CLEAN.replace(",", "|"),
@@ -171,7 +174,6 @@ def test_numbers_as_people_write_them(text, expected, saved):
         ("time;x\n8.30;1,234\n9.15;2,500\n", '"1,234" is ambiguous'),
         ("wells\tx\n1,2\t1.234\n3,4\t1.456\n", '"1.234" is ambiguous'),
         ("x,coupon\nCHF 950,\n12,SAVE\n14,\n", '"CHF 950"'),
-        ("x\n1\n".encode("utf-16-le"), "encoding="),
         ("g,x\nü,1\n".encode() + b"a,2\n" * 20_000 + b"\xfc,3\n", "encoding="),
         ('{"x": 1}\n[2]\n', "row 2.*not an object"),
         ('{"x": 1, "x": 2}\n', "same name"),
@@ -272,7 +274,15 @@ def test_what_duckdb_would_take_for_a_number_far_down(usual, late, saved):
 
 
 @pytest.mark.parametrize(
-    "rest", ["All wards,no,30000\n", ",no,30000\n", "Vest total,no,30000\n", "TOTAL,,30000\n" + LONG], ids=len
+    "rest",
+    [
+        "Subtotal,no,30000\n" + LONG + "Subtotal,no,30000\n" + LONG,
+        "All wards,no,30000\n",
+        ",no,30000\n",
+        "Vest total,no,30000\n",
+        "TOTAL,,30000\n" + LONG,
+    ],
+    ids=len,
 )
 def test_a_total_in_a_long_file(rest, saved):
     with pytest.raises(InputError, match=r"row 20002.*sums up"):

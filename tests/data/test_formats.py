@@ -63,6 +63,13 @@ def test_categories_keep_their_order_and_unused_levels(kind, most_loaded, tmp_pa
     assert bw.regress("y ~ dose", data, **PLAIN).terms[1:3] == ("dose[T.low]", "dose[T.high]")
 
 
+def test_a_label_that_is_alone_in_its_part_or_written_by_polars(tmp_path):
+    frame = pd.DataFrame({"g": pd.Categorical(["NA", "EU", "EU"]), "part": [1, 2, 2]})
+    folder = written(frame.to_parquet, tmp_path / "parts", partition_cols=["part"])
+    for data in (folder, written(pl.from_pandas(frame).write_ipc, tmp_path / "a.arrow")):
+        assert values(bw.shares("g", data=data, **PLAIN)) == approx({"EU": 2 / 3, "NA": 1 / 3})
+
+
 def test_categories_that_look_like_numbers_are_a_factor(tmp_path):
     for sites in (list("123") * 3, [1, 2, 3] * 3):
         frame = TRIAL.assign(site=pd.Categorical(sites))
@@ -140,6 +147,15 @@ def test_the_numbers_behind_labels_are_saved(survey, tmp_path):
     assert values(bw.load(tmp_path / "fit.bw").update(survey))["y"] == approx(values(fit)["y"])
 
 
+def test_a_missing_code_among_single_floats(tmp_path):
+    frame = pd.DataFrame({"x": np.float32([1, -99.9, 2])})
+    for path in (
+        written(frame.to_stata, tmp_path / "a.dta"),
+        written(frame.to_parquet, tmp_path / "a.parquet"),
+    ):
+        assert select(bw.File(path, missing=[-99.9]), x="x")["x"].numbers().tolist() == [1, 2]
+
+
 def zstd(path):
     with pa.CompressedOutputStream(str(path), "zstd") as stream:
         stream.write(SURVEY.to_csv(index=False).encode())
@@ -180,6 +196,7 @@ def test_the_folders_of_a_data_set_are_columns(tmp_path):
     (folder / "_SUCCESS").touch()
     result = bw.mean("y", by=["year", "site"], data=folder, **PLAIN)
     assert values(result) == {"2023: a/b": 1, "2024: a/b": 2, "2024: São": 3}
+    assert bw.shares("year", data=folder / "**" / "*.parquet", **PLAIN).terms == ("2023", "2024")
     (folder / "_delta_log").mkdir()
     with pytest.raises(bw.InputError, match="deleted rows"):
         select(folder, y="y")
@@ -188,6 +205,7 @@ def test_the_folders_of_a_data_set_are_columns(tmp_path):
 def test_an_archive_of_several_files_is_refused(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
         archive.writestr("__MACOSX/._a.csv", "")
+        archive.writestr("README.txt", "About")
         archive.writestr("a.csv", "x\n1\n")
     assert len(select(path, x="x")) == 1
     with zipfile.ZipFile(path, "a") as archive:

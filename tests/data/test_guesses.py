@@ -38,6 +38,12 @@ SUMMARIES = {
     "rollup": "g,h,x\nN,a,10\nN,b,12\nN,,22\nS,a,7\nS,b,9\nS,,16\n,,38",
     "subtotals above": "g,h,x\nN,Total,22\nN,a,10\nN,b,12\nS,Total,16\nS,a,7\nS,b,9",
     "means of groups": "g,x\nN,10\nN,12\nN Average,11\nS,7\nS,9\nS Average,8",
+    "blocks": "g,x\nr1,10\nr2,14\nr3,15\nMean,13\nSD,2.65\nr4,11\nr5,19\nr6,12\nMean,14\nSD,4.36",
+    "Excel's averages": "g,x\nN,10\nN,14\nN Average,12\nS,11\nS,19\nS Average,15\nGrand Average,13.5",
+    "Excel's counts": "g,x\nN,10\nN,14\nN Count,2\nS,11\nS,19\nS,5\nS Count,3",
+    "Excel's sums in German": "g,x\nN,10\nN,14\nN Ergebnis,24\nS,11\nS,19\nS Ergebnis,30",
+    "two without labels": "g,x\nr1,10\nr2,14\nr3,15\nr4,18\n,14.25\n,3.304",
+    "a remark": "x,g\n10,\n14,\n15,\n18,\n14.25,average",
     "cube": "g,h,x\nF,y,3\nF,o,4\nF,All,7\nM,y,5\nM,o,1\nM,All,6\nAll,y,8\nAll,o,5\nAll,All,13",
     "margins of rates": "g,h,x\nF,Total,0.35\nF,y,0.3\nF,o,0.4\nM,y,0.5\nM,Total,0.31\nM,o,0.1",
     "Eurostat's sexes": "g,h,x\nF,AT,30\nF,BE,41\nT,AT,55\nT,BE,80\nM,AT,25\nM,BE,39",
@@ -62,7 +68,8 @@ def test_a_summary_is_refused_in_any_container_though_its_label_is_unused(name, 
         "g,x\nVery poor,5\nPoor,10\nAverage,15\nGood,40\nExcellent,30",
         "g,code,x\nPoor,1,4\nAverage,2,9\nGood,3,5",
         "g,y,x\nAL,1,5\nND,3,9\nSD,,4",
-        "g,x\nAllison,12\nBob,7\nEve,5\nMax,4",
+        "g,x\nAllison,12\nBob,7\nEve,5\nMax,12",
+        "y,x\n5,10\n10,20\n15,30\n30,60",
         "g,x\na,1\nb,2\n,3",
     ],
 )
@@ -87,6 +94,18 @@ def test_a_total_can_be_left_out(saved):
         assert result.notes[0].message.startswith("1 row was left out by ")
 
 
+@pytest.mark.parametrize("first", ["(direct),(not set)", ",pending", ",BLQ"])
+def test_a_first_row_without_numbers_is_not_one_of_units(first, saved):
+    with pytest.raises(bw.InputError, match="row 2"):
+        bw.mean("x", data=saved(f"g,x\n{first}\na,1\nb,2\na,3\n"))
+
+
+@pytest.mark.parametrize("text", ["g;x\na;1,234\nb;2,500\nc;45\n", "g\tx\na\t1.234\nb\t2.500\nc\t950\n"])
+def test_whole_numbers_beside_padded_ones_speak_against_decimals(text, saved):
+    with pytest.raises(bw.InputError, match="ambiguous"):
+        bw.mean("x", data=saved(text))
+
+
 ANSWERS = "101,7,2024-01-01,Tea\n102,7,2024-01-02,Tea\n103,8,2024-01-02,Coffee\n"
 
 
@@ -97,6 +116,18 @@ def test_a_second_header_row_is_no_respondent(second, saved):
         labels_of(saved(text))
     assert labels_of(saved(text, skip=[2])) == ["Tea", "Tea", "Coffee"]
     assert len(labels_of(saved(text, skip=[]))) == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,g\nP1,Response\nP2,Stable\nP3,Stable\n",
+        "question,g\nWhat is two plus two?,partial\nName a colour,wrong\nSay hi,wrong\n",
+        "g,x,z\nc,,withdrew\na,1,3\nb,2,4\n",
+    ],
+)
+def test_an_unusual_first_row_is_data(text, saved):
+    assert len(labels_of(saved(text))) == 3
 
 
 def test_the_three_header_rows_of_qualtrics(saved):
@@ -155,14 +186,16 @@ def test_options_that_do_not_fit(options, message, saved):
         ('"","g"\n"1","CTRL"\n"2",NA\n"3","TRT"\n', ["CTRL", "TRT"]),
         ('"","g"\n"1","NA"\n"2",NA\n"3","Asia"\n', ["NA", "Asia"]),
         ('"g"\n"AB"\nNA\n"CD"\n', ["AB", "CD"]),
+        ('"g","x"\n' + '"EU",1\n' * 20_000 + "NA,2\n", ["EU"] * 20_000),
         ("g,x\nCTRL,1\nNA,2\nTRT,3\n", ["CTRL", "TRT"]),
     ],
+    ids=len,
 )
 def test_the_missing_labels_of_r(text, expected, saved):
     assert labels_of(saved(text)) == expected
 
 
-@pytest.mark.parametrize("cell", ["NA", "#REF!"])
+@pytest.mark.parametrize("cell", ["NA", "#REF!", "#BEZUG!", "Err:502"])
 def test_what_may_be_no_label_does_not_become_a_group(cell, saved):
     text = f"g,x\nUS,1\n{cell},2\nDE,3\n"
     with pytest.raises(bw.InputError, match=r"row 3.*missing="):
@@ -171,7 +204,9 @@ def test_what_may_be_no_label_does_not_become_a_group(cell, saved):
     assert labels_of(saved(text, missing=[])) == ["US", cell, "DE"]
 
 
-@pytest.mark.parametrize("text", ["x\n1.5\n-99.00\n", "x;g\n1,5;a\n-99,0;b\n", "x\n$1.5\n-9.9e1\n"])
+@pytest.mark.parametrize(
+    "text", ["x\n1.5\n-99.00\n", "x;g\n1,5;a\n-99,0;b\n", "x\n$1.5\n-9.9e1\n", "x\n$1.5\n-$99.00\n"]
+)
 def test_a_missing_code_is_a_number_in_any_spelling(text, saved):
     assert select(saved(text, missing=["-99"]), x="x")["x"].numbers().tolist() == [1.5]
 
@@ -180,8 +215,8 @@ def test_numbers_with_flags_are_no_factor():
     def terms(*cells):
         return bw.regress("y ~ x", {"x": cells * 3, "y": [1, 3, 2, 5, 4, 8]}, **PLAIN).terms
 
-    for cells in (("1.5 p", "2.5 p"), ("12 e", "15 bp"), ("1.5*", "2.5*")):
+    for cells in (("1.5 p", "2.5 p"), ("12 e", "15 bp"), ("1.5 d", "2.5 u"), ("1.5*", "2.5*")):
         with pytest.raises(bw.InputError, match="is not a number"):
             terms(*cells)
-    for cells in (("1m", "2m"), ("10 mg", "20 mg"), ("0.2cwt", "0.4cwt"), ("7 d", "14 d")):
+    for cells in (("1m", "2m"), ("10 mg", "20 mg"), ("0.2cwt", "0.4cwt"), ("7 d", "14 d"), ("5 cc", "10 cc")):
         assert terms(*cells)[1] == f"x[T.{cells[1]}]"

@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 
-def stored_index(schema: Any) -> list[str]:
+def stored_index(schema: Any) -> list[str] | None:
     """An index that only counts the rows is not stored, but described."""
-    return [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
+    index = (schema.pandas_metadata or {}).get("index_columns")
+    return [name for name in index if isinstance(name, str)] if index else None
 
 
 def with_categories(table: Any) -> list[Any]:

@@ -11,14 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bothways.arrays import Booleans, Integers
-from bothways.data.numerals import Notation, NumeralError, is_numeral, parse_numerals, plain_number
+from bothways.data.numerals import (
+    Notation,
+    NumeralError,
+    is_numeral,
+    parse_numerals,
+    plain_number,
+    spellings_of,
+)
 
 TRUTHS = {"1": True, "0": False, "true": True, "false": False, "yes": True, "no": False}
 
 # What R, SAS, SQL, pandas and spreadsheets write for a missing value. "None" and "-" are not
 # among them: people also write those for a dose of zero.
-MARKERS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "."})
-_SHEET_ERRORS = frozenset({"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
+MARKERS = frozenset({"na", "n/a", "#n/a", "#nv", "#n/d", "<na>", "nan", "null", "\\n", "."})
+# Such as #REF! and #NAME?, in any language, and LibreOffice's Err:502.
+_SHEET_ERRORS = re.compile(r"#[¡¿]?[^\W\da-z_]{3,}(/0)?[!?]|Err:5\d\d")
 # Beside these, "NA" is North America. Beside other pairs of capitals it may be Namibia.
 _REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM", "MEA", "ROW", "OC", "OCE", "EUW", "ASIA"})
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
@@ -93,10 +101,14 @@ class Text:
         """
         texts = [text.strip().rstrip("\0") for text in self.texts]
         markers, unclear = (
-            _markers_among(texts, own_gaps) if missing is None else (listed_among(texts, missing), {})
+            _markers_among(texts, own_gaps)
+            if missing is None
+            else (listed_among(texts, missing, self.notation.decimal), {})
         )
         if missing is None or any(missing):
-            unclear |= dict.fromkeys(_SHEET_ERRORS.intersection(texts), _SHEET_ERROR)
+            unclear |= dict.fromkeys(
+                filter(_SHEET_ERRORS.fullmatch, (x for x in texts if x[:1] in "#E")), _SHEET_ERROR
+            )
         if not markers and all(texts):
             return replace(self, texts=texts, unclear=unclear)
         absent = np.fromiter(map({"", *markers}.__contains__, texts), dtype=bool, count=len(texts))
@@ -104,23 +116,24 @@ class Text:
         return replace(self, codes=codes, texts=texts, markers=sorted(markers), unclear=unclear)
 
 
-def listed_among(texts: Collection[str], listed: Collection[str]) -> set[str]:
+def listed_among(texts: Collection[str], listed: Collection[str], decimal: str | None = None) -> set[str]:
     """The `texts` that are `listed`, or are a listed number in another spelling.
 
     >>> sorted(listed_among(["-99.00", "-99,0", "-9.9", "?"], ["-99", "?"]))
     ['-99,0', '-99.00', '?']
     """
     found = set(listed).intersection(texts) - {""}
-    if numbers := set(map(plain_number, listed)) - {None}:
-        found.update(text for text in texts if plain_number(text) in numbers)
-    return found
+    numbers = {number for text in listed if (number := plain_number(text)) is not None}
+    return found | spellings_of(numbers, texts, decimal) if numbers else found
 
 
 def _markers_among(texts: Sequence[str], own_gaps: Collection[str]) -> tuple[set[str], dict[str, str]]:
     """The texts that stand for a missing value, and those that may or may not."""
     markers = {text for text in texts if text.lower() in MARKERS}
     others = [text for text in texts[:1000] if text and text not in markers] if markers else []
-    if all(text.lower() in TRUTHS for text in others) or 2 * sum(map(is_numeral, others)) >= len(others):
+    are_values = all(x.lower() in TRUTHS for x in others) or 2 * sum(map(is_numeral, others)) >= len(others)
+    # One part of a data set may have no other label.
+    if are_values and (others or not own_gaps):
         return markers, {}
     # "Na" is sodium, and "Nan" a name.
     markers = {text for text in markers if text.lower() not in own_gaps} - {"Na", "Nan"}

@@ -14,7 +14,7 @@ from bothways.arrays import Booleans, Floats
 from bothways.data.cells import TRUTHS, Cells, Numeric, Text, stacked
 from bothways.data.dropped import NOTHING, Dropped
 from bothways.data.labels import LabelError, Labels, meaning
-from bothways.data.numerals import NumeralError, is_flagged, is_numeral, parse_numerals
+from bothways.data.numerals import NumeralError, flagged_among, is_numeral, parse_numerals
 from bothways.errors import InputError, quoted, suggestion
 
 # Past this, floats skip whole numbers.
@@ -164,7 +164,8 @@ class Column:
             return False
         sample = self.cells.codes[:: len(self) // 1000 + 1].tolist()
         texts = {code: self.cells.texts[code] for code in set(sample)}
-        numerals = {code for code, text in texts.items() if is_numeral(text) or is_flagged(text)}
+        flagged = flagged_among(texts.values())
+        numerals = {code for code, text in texts.items() if is_numeral(text) or text in flagged}
         return 2 * sum(code in numerals for code in sample) >= len(sample) or 2 * len(numerals) > len(texts)
 
     def values(self) -> NDArray[Any]:

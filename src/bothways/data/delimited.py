@@ -154,15 +154,30 @@ class Delimited(Source):
         else:
             cells = itertools.islice(itertools.chain.from_iterable(self._first_rows), _CELLS_FOR_MARKS)
             likely = likely_mark(self._dialect.separator, cells)
-        return Scan(self._workspace, source, self._file, likely, ["na"] * self._quotes_labels)
+        return Scan(
+            self._workspace, source, self._file, likely, ["na"] * (self._quotes_labels and self._has_bare_na)
+        )
 
     @cached_property
     def _quotes_labels(self) -> bool:
-        """Whether labels are in quotes and a missing value is a bare NA, as R writes them."""
-        if self._file.missing is not None or self._dialect.quote != '"' or not self._head[0].startswith('"'):
+        """Whether labels are in quotes, as R writes them. A bare NA is then sure to be a missing value."""
+        if self._file.missing is not None or self._doubtful is not None or self._dialect.quote != '"':
             return False
-        bare, quotes = re.subn('"[^"]*"', "x", "".join(self._head[1:]))
-        return quotes > 0 and "NA" in re.split(f"[{re.escape(self._dialect.separator)}\r\n]", bare)
+        # DuckDB can keep the empty lines of a lone column, or tell a bare NA, but not both.
+        has_quotes = self._head[0].startswith('"') and any('"' in line for line in self._head[1:])
+        return has_quotes and (len(self.names) > 1 or self._has_bare_na)
+
+    @cached_property
+    def _has_bare_na(self) -> bool:
+        """Then "NA" in quotes is a label."""
+        bare = re.sub('"[^"]*"', "x", "".join(self._head[1:]))
+        return "NA" in re.split(f"[{re.escape(self._dialect.separator)}\r\n]", bare)
+
+    def declared(self, index: int, cells: Cells) -> Cells:
+        """A bare NA goes by its own name in notes."""
+        return (
+            replace(cells, markers=[x.strip("<>") for x in cells.markers]) if self._quotes_labels else cells
+        )
 
     def glance(self) -> Sequence[Cells]:
         return [each.cells for each in self.excerpt(range(min(len(self.names), LEADING_COLUMNS)))[0]]
@@ -254,12 +269,7 @@ class Delimited(Source):
         marks = self._workspace.constant([dialect.separator, dialect.quote, dialect.escape])
         # With empty cells as NULL, DuckDB keeps a lone column's gaps, but allows an empty cell too many.
         null = "''" if len(self.names) == 1 else "chr(30)"
-        if self._quotes_labels:
-            null = (
-                "'NA', allow_quoted_nulls = false"
-                if len(self.names) > 1
-                else "['NA', ''], allow_quoted_nulls = false"
-            )
+        null = "'NA', allow_quoted_nulls = false" if self._quotes_labels else null
         rows = (
             f"read_csv({self._workspace.file(path)}, auto_detect = false, header = true, "
             f"columns = {{{columns}}}, delim = {marks}[1], quote = {marks}[2], escape = {marks}[3], "

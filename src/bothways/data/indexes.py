@@ -1,15 +1,46 @@
 """The index of a pandas Series, which says whose value each one is."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
+from bothways.arrays import Booleans, Integers
+from bothways.data.cells import Cells, Numeric
 from bothways.data.sequences import is_single
 from bothways.errors import InputError, quoted
 
 Key = TypeVar("Key")
 
 BY_POSITION = "If their positions match, drop the index with .to_numpy()."
+
+
+@dataclass(frozen=True)
+class StoredIndex:
+    """The columns of a file that were a frame's index. They become one again only for pairing."""
+
+    names: Sequence[str | None]
+    columns: Sequence[Cells]
+    is_unique = False  # It may not be.
+
+    def __getitem__(self, rows: Booleans | Integers) -> StoredIndex:
+        return StoredIndex(self.names, [each.take(rows) for each in self.columns])
+
+    def restored(self) -> Any:
+        import pandas as pd
+
+        arrays = [
+            each.values
+            if isinstance(each, Numeric)
+            else np.array([*each.texts, None], dtype=object)[each.codes]
+            for each in self.columns
+        ]
+        index = pd.MultiIndex.from_arrays(arrays, names=list(self.names))
+        return index if len(arrays) > 1 else index.get_level_values(0)
 
 
 def index_of(values: object) -> Any:

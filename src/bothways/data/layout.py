@@ -11,12 +11,16 @@ Row = Sequence[str]
 
 MOST_TITLE_ROWS = 50
 _GAPS = {"", "-", *MARKERS}
-_BRACKETED = re.compile(r"[(\[](?![^A-Za-z]*\d[^A-Za-z]*.$).*[)\]]")
+_BRACKETED = re.compile(r"[(\[].*[^\W\d].*[)\]]")
 # A digit is only an exponent, as in kg/m2: "$950", "CHF 12" and "<5" are data.
 _UNIT = re.compile(r"(?![<>#?+.-])(\D|(?<=[a-z^])\d(?!\d)){1,20}")
+# Without one of these, a row may be data whose numbers are "pending" or "(not set)".
+_KNOWN_UNIT = re.compile(
+    r".*[/%‰°µμ$€£¥].*|[(\[]?([kMGdcmunp]?(g|m[23]?|[lL]|s|mol|Hz|Pa|V|A|W|Wh|J|B|cal|K|N|IU|U)|mmHg|bpm|ppm|USD|EUR"
+    r"|GBP|CHF|(?i:h|d|t|n|lb|oz|ft|in|mi|sec|second|min|minute|hr|hour|day|week|month|yr|year|count|point|unit"
+    r"|score|percent|dollar|euro|number|deg|degree|gram|meter|metre)s?)[)\]]?"
+)
 _DATE = re.compile(r"\d{1,4}[-/.:]\d\d?[-/.:]\d.*")
-# The second header row of SurveyMonkey and of Qualtrics, and the question above an answer.
-_PROMPT = re.compile(r"(Open-Ended )?Response|Response ?ID|.+ .+\?")
 
 
 def filled(row: Row) -> int:
@@ -97,7 +101,7 @@ def rows_about_columns(rows: Sequence[Row]) -> int:
             return count
     said = {i: cell.strip() for i, cell in enumerate(rows[0]) if says(cell)} if len(rows) > 1 else {}
     numbers = number_columns(rows[1:MOST_TITLE_ROWS], len(rows[0])) if said else []
-    are_units = any(numbers[i] for i in said) and all(
+    are_units = any(numbers[i] and _KNOWN_UNIT.fullmatch(cell) for i, cell in said.items()) and all(
         _BRACKETED.fullmatch(cell) or (numbers[i] and False in numbers and _UNIT.fullmatch(cell))
         for i, cell in said.items()
     )
@@ -112,19 +116,19 @@ def second_header(rows: Sequence[Row]) -> str | None:
     """
     row, *below = [each for each in rows[:MOST_TITLE_ROWS] if filled(each)] or [[]]
     said = {i: cell.strip() for i, cell in enumerate(row) if says(cell)}
-    recurs = (i < len(other) and other[i].strip() == cell for other in below for i, cell in said.items())
-    if len(below) < 2 or any(map(_is_measured, said.values())):
+    if len(below) < 2 or not said or any(map(_is_measured, said.values())):
         return None
+    columns = [[other[i].strip() if i < len(other) else "" for other in below] for i in range(len(row))]
     measured = [i for i, kind in enumerate(number_columns(below, len(row), _is_measured)) if kind]
-    worded = [cell for i, cell in said.items() if i in measured and not any(map(str.isdigit, cell[:2]))]
-    prompts = [cell for cell in said.values() if _PROMPT.fullmatch(cell)]
-    if prompts and not any(_PROMPT.fullmatch(cell) for other in below for cell in other):
-        return prompts[0]
+    is_new = not any(cell in columns[i] or is_value(cell) for i, cell in said.items())
+    # A question above answers that repeat, or words above all columns of numbers and dates.
+    asks = [i for i, cell in said.items() if cell.endswith("?") and len(set(columns[i])) < len(below)]
+    if is_new and (asks or (measured and all(said.get(i, "0")[0].isalpha() for i in measured))):
+        return said[(asks or measured)[0]]
     # The columns that a survey fills for everyone, from the first on, have nothing to add to their names.
-    unfilled = [i for i in measured if not row[i] and all(i < len(other) and other[i] for other in below)]
-    if len(unfilled) > 2 and unfilled[0] == 0:
-        return next(iter(said.values()), None)
-    return worded[0] if worded and not any(recurs) and not any(map(is_value, said.values())) else None
+    unfilled = [i for i in measured if i not in said and all(columns[i])]
+    is_survey = "ResponseID" in "".join(row).replace(" ", "") or (0 not in said and "Response" in row)
+    return next(iter(said.values())) if is_survey or unfilled[:3] == [0, 1, 2] else None
 
 
 def _is_measured(cell: str) -> bool:

@@ -4,8 +4,9 @@ A column's distinct texts are joined into one string, so that each step is one p
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 
 import numpy as np
 
@@ -32,10 +33,13 @@ _NUMERAL = {mark: re.compile(_numeral(mark), re.ASCII) for mark in _OTHER_MARK}
 _MISFIT = {mark: re.compile(rf"^(?!{_numeral(mark)}$)", re.ASCII | re.MULTILINE) for mark in _OTHER_MARK}
 # Not 1,000, which may be a thousand, nor an identifier too long for a float.
 _PLAIN = re.compile(r"[-+−]?[0-9]{1,15}(\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?([eE][-+]?[0-9]{1,3})?")
-# Eurostat's flags, such as "1.5 p" for provisional, and other marks after a decimal number. A lone d or s
-# may be a unit.
+# Eurostat's flags, such as "1.5 p" for provisional, and other marks after a decimal number.
 _FLAGGED = re.compile(
-    r"-?\d[\d.,]* (?![ds]$)[bcdefinprsuz]{1,3}|-?\d+[.,]\d+ ?(\*+|†|\([a-z]\)|\[[a-z]\])|:( [a-z]{1,3})?"
+    r"(?:-?\d[\d.,]*|:) ([bcdefinprsuz]{1,3})|-?\d+[.,]\d+ ?(\*+|†|\([a-z]\)|\[[a-z]\])|(:)"
+)
+_NO_UNIT = re.compile(r"[befpruz]|[^a-z].*")
+_WHOLE, _HUNDREDS, _PADDED = (
+    re.compile(shape, re.MULTILINE) for shape in (r"^[^.,\n]+$", r"^\D*\d{3}\D*$", r"[.,]\d\d0\b")
 )
 
 
@@ -68,13 +72,35 @@ def is_numeral(text: str) -> bool:
     return bool(_NUMERAL["."].fullmatch(text) or _NUMERAL[","].fullmatch(text))
 
 
-def is_flagged(text: str) -> bool:
-    """Whether `text` is a number with a footnote's mark, rather than a label with a unit.
+def flagged_among(texts: Iterable[str]) -> set[str]:
+    """Those that are numbers with a footnote's mark. The same letters after every number may be a unit.
 
-    >>> [is_flagged(text) for text in ("1.5 p", "12 be", ": c", "10 mg", "2m", "7 d")]
-    [True, True, True, False, False, False]
+    >>> [len(flagged_among(texts)) for texts in (["1.5 p"], ["1 d", "2 be"], ["1 d", "7 d"], ["10 mg", "2m"])]
+    [1, 2, 0, 0]
     """
-    return bool(_FLAGGED.fullmatch(text))
+    flags = {text: match[match.lastindex or 0] for text in texts if (match := _FLAGGED.fullmatch(text))}
+    kinds = set(flags.values())
+    return set(flags) if len(kinds) > 1 or any(map(_NO_UNIT.fullmatch, kinds)) else set()
+
+
+def spellings_of(numbers: Collection[float], texts: Collection[str], decimal: str | None) -> set[str]:
+    """The `texts` of a column that are one of `numbers`, whatever their zeros, separators and signs of units.
+
+    >>> sorted(spellings_of([-99, 9999], ["-$99.00", "-9.9", "9,999.00", "99"], None))
+    ['-$99.00', '9,999.00']
+    """
+
+    def digits(text: str) -> str:
+        return "".join(filter(str.isdigit, text.lower().partition("e")[0])).strip("0")
+
+    wanted = {digits(repr(number)) for number in numbers}
+    alike = [text for text in texts if digits(text) in wanted]
+    marks = decimal or (marks_shown(islice(texts, 1000)) if alike else "") or ".,"
+    return {
+        text
+        for text, mark in product(alike, marks)
+        if _NUMERAL[mark].fullmatch(text) and parse_numerals([text], Notation(mark, "number"))[0] in numbers
+    }
 
 
 def plain_number(text: str) -> float | None:
@@ -139,7 +165,7 @@ def _decimal_mark(texts: Sequence[str], lines: str, notation: Notation) -> str:
     if len(misfits) == len(found):
         raise _misfit(texts, misfits, notation)
     fitting = [mark for mark in found if mark not in misfits]
-    doubtful = re.search("[.,]" if notation.likely else ",", lines)
+    doubtful = re.search("[.,]" if notation.likely or (len(fitting) > 1 and may_group(lines)) else ",", lines)
     if len(fitting) == 1 or not doubtful:
         return fitting[0]
     if notation.likely == "." or (notation.likely == "," and _suits_a_comma(lines)):
@@ -151,15 +177,15 @@ def _decimal_mark(texts: Sequence[str], lines: str, notation: Notation) -> str:
     )
 
 
-def _suits_a_comma(lines: str) -> bool:
-    """Semicolons go with either mark, so the column must not speak against a decimal comma.
+def may_group(lines: str) -> bool:
+    """Whether a column is like 950, 1.234, 2.500: a writer that pads one number with zeros would pad all."""
+    return bool(_HUNDREDS.search(lines) and _PADDED.search(lines))
 
-    Beside 950, the mark of 1,234 may well be for thousands. That of 1.500 is, beside any whole number:
-    a writer that pads it with zeros would have padded them all.
-    """
-    if "." not in lines:
-        return not re.search(r"^\D*\d{3}\D*$", lines, re.MULTILINE)
-    return all(re.search(shape, lines, re.MULTILINE) for shape in (r"^[^.\n]+$", r"\.\d\d0\b"))
+
+def _suits_a_comma(lines: str) -> bool:
+    """Semicolons go with either mark, so the column must agree. One for thousands leaves 950 or 45 bare."""
+    is_grouped = _WHOLE.search(lines) and _PADDED.search(lines)
+    return bool(is_grouped) if "." in lines else not (is_grouped or _HUNDREDS.search(lines))
 
 
 def _misfit(texts: Sequence[str], misfits: dict[str, int], notation: Notation) -> NumeralError:

@@ -85,7 +85,7 @@ class Statistical(_Loaded):
         texts = [i for i, name in enumerate(names[:LEADING_COLUMNS]) if types[name] == "string"]
         MemoryTable.__init__(self, names, self._fetched, texts)
         # By default pandas writes its index to Stata, under this name.
-        self.stored_index = ["index"] if kind == "dta" and names[:1] == ["index"] else []
+        self.stored_index = ["index"] if kind == "dta" and names[:1] == ["index"] else None
 
     def _read(self, kind: str, path: Path, **options: object) -> Any:
         import pyreadstat
@@ -101,7 +101,10 @@ class Statistical(_Loaded):
         return [columns[self.names[i]] for i in indices]
 
     def declared(self, index: int, cells: Cells) -> Cells:
-        name, cells = self.names[index], super().declared(index, cells)
+        name = self.names[index]
+        if isinstance(cells, Numeric) and self._about.readstat_variable_types[name] == "float":
+            cells = replace(cells, values=cells.values.astype(np.float32))  # so that -99.9 is found
+        cells = super().declared(index, cells)
         ranges = [(each["lo"], each["hi"]) for each in self._about.missing_ranges.get(name, ())]
         labels = self._labels.get(name, {})
         if isinstance(cells, Text):

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ from bothways.writing import protect
 
 KINDS = "CSV, JSON, Parquet, Feather, xlsx, ods, Stata, SPSS or SAS"
 NAME_THE_ENCODING = (
-    "Text must be UTF-8, UTF-16 with its byte order mark, or Windows-1252. Name any other encoding, as in "
+    "Text must be UTF-8, UTF-16 or Windows-1252. Name any other encoding, as in "
     'bw.File(path, encoding="cp1251") (--encoding on the command line).'
 )
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -31,9 +32,11 @@ def named_files(pattern: str) -> Sequence[Path | None]:
 
 
 def partition_of(path: Path, pattern: str) -> dict[str, str]:
-    """The columns that a file of the folder `pattern` has in its path alone, such as year=2024."""
-    if not (folder := _expanded(pattern)).is_dir():
+    """The columns in a file's path, such as year=2024, below the folder or the glob `pattern`."""
+    if (folder := _expanded(pattern)) == path:
         return {}
+    if not folder.is_dir():
+        folder = Path(*takewhile(lambda part: not glob.has_magic(part), folder.parts))
     pairs = (part.split("=", 1) for part in path.relative_to(folder).parent.parts if "=" in part)
     return {unquote(name): "" if value == _NO_PARTITION else unquote(value) for name, value in pairs}
 

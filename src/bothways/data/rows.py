@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import reduce
 from itertools import pairwise
@@ -15,7 +16,7 @@ from bothways.arrays import Booleans, Integers
 from bothways.data.cells import Text
 from bothways.data.columns import Column, common_length
 from bothways.data.dropped import NOTHING, Dropped
-from bothways.data.indexes import disagreement, in_one_order, index_of
+from bothways.data.indexes import StoredIndex, disagreement, in_one_order, index_of
 from bothways.data.labels import crossed, folded
 from bothways.data.memory import QueryTable
 from bothways.data.sequences import cells_of, is_single
@@ -134,7 +135,20 @@ def select(data: object, /, **arguments: object) -> Rows:
         if not known[first].equals(known[second]):
             raise disagreement(first, second)
     query = source if isinstance(source, QueryTable) else None
-    return replace(rows, index=next(iter(known.values()), None), query=query)
+    index = next(iter(known.values())) if known else _stored_index(table, len(rows.kept))
+    return replace(rows, index=index, query=query)
+
+
+def _stored_index(table: Selection, length: int) -> StoredIndex | None:
+    """That of the frame which a file was saved from."""
+    if len(table.sources) > 1 or table.stored_index is None:
+        return None
+    if not table.stored_index:
+        return StoredIndex([None], [cells_of("", range(length))])
+    names = [None if name.startswith("__") or name == "index" else name for name in table.stored_index]
+    with suppress(InputError):
+        return StoredIndex(names, [each.cells for each in table.table.read(list(table.stored_index))])
+    return None
 
 
 def with_table(data: object, arguments: Mapping[str, object]) -> tuple[Selection | None, dict[str, object]]:

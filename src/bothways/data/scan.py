@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.data.cells import MARKERS, Cells, Numeric, Text, listed_among
 from bothways.data.file import File
-from bothways.data.numerals import Notation, is_numeral, marks_shown, plain_number
+from bothways.data.numerals import Notation, is_numeral, marks_shown, may_group, plain_number
 from bothways.data.workspace import Workspace
 
 SAMPLE = 200
@@ -145,7 +145,7 @@ class Scan:
         markers = (
             {t for t in stripped if t.lower() in MARKERS}
             if listed is None
-            else listed_among(stripped, listed)
+            else listed_among(stripped, listed, self.file.decimal)
         )
         gaps = [text for text in texts if text.strip() in {"", *markers}]
         return gaps, sorted(set(map(str.strip, gaps)) - {""})
@@ -156,7 +156,8 @@ class Scan:
             number = f"TRY_CAST({cell} AS BIGINT)"
             doubts = [f"{number}::VARCHAR != {cell}", f"strlen({cell}) > 15"]
         else:
-            assumed = "." if self.likely in (None, ".") else ".,"
+            is_plain = self.likely == "." or (self.likely is None and not may_group("\n".join(sample)))
+            assumed = "." if is_plain else ".,"
             marks = self.file.decimal or marks_shown(map(str.strip, sample)) or assumed
             pointed = f"replace({cell}, ',', '.')" if marks == "," else cell
             number = f"nullif(TRY_CAST({pointed} AS DOUBLE), 'nan')"

@@ -67,7 +67,8 @@ def _of_categories(name: str, series: nw.Series[Any]) -> Text:
         joined = native.unify_dictionaries().combine_chunks()
         codes, levels, ordered = joined.indices.to_numpy(), joined.dictionary.to_pylist(), joined.type.ordered
         if not ordered and joined.indices.unique().to_pylist() == list(range(len(levels))):
-            return as_categories(_of_strings(series))  # Levels in the order of the rows were not declared.
+            # Levels in the order of the rows were not declared.
+            return as_categories(replace(as_text(cells_of(name, levels)), case="keep")).take(codes)
     elif series.implementation.is_pandas():
         categorical = native.astype("category").cat
         codes, levels = categorical.codes.to_numpy(), categorical.categories.tolist()

@@ -25,15 +25,15 @@ class Survey:
     def of(cls, path: Path, head: int) -> Survey:
         """The first `head` bytes are not searched for totals."""
         seen: set[str] = set()
-        totals: dict[bytes, list[str]] = {b"Total": [], b"TOTAL": []}
+        totals: dict[bytes, list[str]] = {b"otal": [], b"OTAL": []}
         with path.open("rb") as stream:
             at = stream.seek(len(stream.readline(_LONGEST_LINE).partition(b"\r")[0]))
             while block := stream.read(_BLOCK) + stream.readline(_LONGEST_LINE):
                 seen.update(sign for sign in LENIENCIES if sign[0].encode() in block)
-                for word, lines in totals.items() if b"T" in block else ():
+                for word, lines in totals.items():
                     lines += islice(_lines_with(word, block, max(head - at, 0)), _MOST_TOTALS - len(lines))
                 at += len(block)
-        return cls([sign for sign in LENIENCIES if sign in seen], [*totals[b"Total"], *totals[b"TOTAL"]])
+        return cls([sign for sign in LENIENCIES if sign in seen], [*totals[b"otal"], *totals[b"OTAL"]])
 
 
 def _lines_with(word: bytes, block: bytes, at: int) -> Iterator[str]:

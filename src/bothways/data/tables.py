@@ -28,16 +28,18 @@ _NAMELESS = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_ind
 
 
 class Table(ABC):
-    """`stored_index` names the columns that were a frame's index when it was saved."""
+    """`stored_index` names the columns that were a frame's index when it was saved; None if it had none."""
 
     names: Sequence[str]
-    stored_index: Collection[str] = ()
+    stored_index: Collection[str] | None = None
 
     @property
     def variables(self) -> list[str]:
         """The names of the columns that hold data, which "." stands for in a formula."""
         return [
-            name for name in self.names if not _NAMELESS.fullmatch(name) and name not in self.stored_index
+            name
+            for name in self.names
+            if not _NAMELESS.fullmatch(name) and name not in (self.stored_index or ())
         ]
 
     @property

@@ -28,13 +28,13 @@ GLANCED_ROWS = 20
 _TELLING_VALUES, _TELLING_SIZE = 8, 20
 _PROBLEM = (
     "marks a row that sums up the others, which would count them twice. Remove it, or leave it out with "
-    'where= or skip=. If it is data, give totals="keep" (--totals keep on the command line).'
+    'where= or a file\'s skip=. If it is data, give totals="keep" (--totals keep on the command line).'
 )
 _TOTAL = (
     "(grand |sub-? ?)?totals?|sum|overall|summe|(zwischen|gesamt)summe|(ins)?gesamt(ergebnis)?|totaal"
-    "|total[et]|total général|somme|suma|итого|合[计計]"
+    "|total[et]|total général|ergebnis|somme|suma|итого|合[计計]"
 )
-_MEAN = "mean|average|avg|mittelwert|durchschnitt|moyenne"
+_MEAN = "mean|average|avg|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde"
 _STATISTICS: dict[str, Callable[[Floats], Any]] = {
     "median": np.median,
     r"sd|st(d|andard)?\.? ?(dev|deviation)?": lambda values: values.std(ddof=1),
@@ -51,8 +51,9 @@ def _words(*choices: str) -> re.Pattern[str]:
 
 _ONLY_TOTAL = _words(_TOTAL)
 _PHRASE = _words(rf"({_TOTAL}|{_MEAN}|all)\b.{{0,30}}", rf"(?!above|below).{{0,40}}\b({_TOTAL}|{_MEAN})")
-_MARGIN = _words(_PHRASE.pattern, "both( sexes)?|combined|world|ensemble|tous|alle|todos|_?t")
+_MARGIN = _words(_PHRASE.pattern, ".{1,40} count|both( sexes)?|combined|world|ensemble|tous|alle|todos|_?t")
 _ANY_WORD = _words(_MARGIN.pattern, *_STATISTICS)
+_NAMES_A_TOTAL = re.compile(r"total\b", re.IGNORECASE)
 _AVERAGING = re.compile(rf"\b({_MEAN})\b", re.IGNORECASE)
 
 
@@ -85,12 +86,12 @@ def is_sum_of_rest(value: float, total: float) -> bool:
 
 
 def _refuse_own_sums(numbers: Mapping[Column, Floats]) -> None:
-    """Whatever its label, a row is a total if it is the sum of many others, or of a few in two columns."""
+    """Whatever its label, a row is a total if it is the sum of many others, or of five in two columns."""
     rows = []
     for column, values in numbers.items():
         values = np.where(np.isnan(values), 0, values)
         row, total = int(values.argmax()), values.sum() if column.repeats is None else values @ column.repeats
-        if is_sum_of_rest(values[row], float(total)) and (parts := column.rows_in(values > 0) - 1) > 2:
+        if is_sum_of_rest(values[row], float(total)) and (parts := column.rows_in(values > 0) - 1) > 4:
             many = len(np.unique(values)) > _TELLING_VALUES or parts >= _TELLING_SIZE
             if row in rows or (many and column.rows_in(2 * values >= values[row]) == 1):
                 raise column.error(row, _PROBLEM)
@@ -135,6 +136,7 @@ def _by_place(
 ) -> Iterator[int]:
     """Rows above or below all the others whose label, or lack of one, is theirs alone."""
     marked, blank = _marked(column.cells, _ANY_WORD), column.cells.missing
+    blank = blank & (2 * np.count_nonzero(blank) < len(blank))  # A column of remarks is mostly empty.
     if column.repeats is not None or np.count_nonzero(ordinary := ~marked & ~blank) < 2:
         return
     first, last = np.flatnonzero(ordinary)[[0, -1]]
@@ -142,11 +144,19 @@ def _by_place(
         row: "" if blank[row] else str(column.cells.cell(row)) for row in np.flatnonzero(~ordinary).tolist()
     }
     counts = Counter(words.values())
+    counts[""] = 1 + int(blank[first:last].sum())
     always_filled = [each.cells.missing for each in columns if not each.cells.missing[ordinary].any()]
-    for row, word in ((row, word) for row, word in words.items() if counts[word] == 1):
+    for row, word in words.items():
+        # In a long table a subtotal is more than the sum of all the rows that are at hand.
+        if not whole and _NAMES_A_TOTAL.search(word):
+            yield from (row for x in numbers.values() if _sums_up(word, x[row], x[ordinary], whole))
+        if counts[word] > 1:
+            continue
         at_an_end, gap = not first < row < last, any(missing[row] for missing in always_filled)
         if _ONLY_TOTAL.fullmatch(word) and (at_an_end or gap):
             yield row
+        if len(words) == 1 and word.lower() in ("max", "min"):
+            continue  # Alone, these are as likely names.
         is_odd = _PHRASE.fullmatch(word) and (gap or column.take(ordinary).is_numeric())
         if at_an_end and (
             is_odd or any(_sums_up(word, x[row], x[ordinary], whole) for x in numbers.values())
@@ -174,10 +184,13 @@ def _sums_up(word: str, value: float, others: Floats, whole: bool) -> bool:
 def _by_groups(column: Column, columns: Sequence[Column], numbers: Mapping[Column, Floats]) -> Iterator[int]:
     """Subtotals and margins, which sum up the rows just above them, or those with their other labels."""
     worded = _marked(column.cells, _MARGIN)
+    # An SD below a mean is no part of the next group.
+    others = _marked(column.cells, _ANY_WORD) & (np.roll(worded, 1) | np.roll(worded, 2))
+    others[:2] = False
     word = str(column.cells.cell(int(worded.argmax()))) if worded.any() else ""
     weights = np.ones(len(column)) if column.repeats is None else column.repeats
     for marked, (measure, values) in product((worded, worded | column.cells.missing), numbers.items()):
-        rows, parts = np.flatnonzero(marked), weights * (~marked & ~np.isnan(values))
+        rows, parts = np.flatnonzero(marked), weights * ~(marked | others | np.isnan(values))
         if 0 < len(rows) <= np.count_nonzero(parts) and (word or marked[np.nanargmax(values)]):
             groupings = [_same_labels([x for x in columns if x not in (column, measure)], len(column))]
             groupings += [np.cumsum(marked) - marked] * (column.repeats is None)
@@ -195,13 +208,15 @@ def _fit_their_groups(word: str, values: Floats, rows: Integers, parts: Floats, 
     between = (least[own] < value) & (value < most[own])
     if _AVERAGING.search(word):
         fits = between & np.isclose(value * count, total, rtol=0.01) & (np.ptp(value) > 0)
+    elif word.lower().endswith(" count"):
+        fits = (value == count) & (count > 1)
     else:
         # Published figures are rounded. A missing label says little, so with it the sum must be exact.
         fits = (
             (least[own] < value) & (count > 1) & np.isclose(value, total, rtol=2e-3 if word else 1e-9, atol=0)
         )
     if len(rows) == 1:
-        return bool(fits[0]) and "total" in word.lower()
+        return bool(fits[0]) and bool(_NAMES_A_TOTAL.search(word))
     # Small numbers fit by chance, unless all do but a grand total. A margin of rates lies between its parts.
     is_margin = (_ONLY_TOTAL.fullmatch(word) or word.lower() == "all") and len(set(own)) == len(rows)
     return bool(

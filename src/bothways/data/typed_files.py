@@ -81,7 +81,7 @@ class Parquet(_TypedFile):
         return [self._column(index) for index in indices]
 
     def glance(self) -> Sequence[Cells]:
-        stored = [i for i, name in enumerate(self.names) if name in self.stored_index]
+        stored = [i for i, name in enumerate(self.names) if name in (self.stored_index or ())]
         leading = sorted({*range(min(self._stored, LEADING_COLUMNS)), *stored})
         return [each.cells for each in self.excerpt([i for i in leading if self._types[i] == "VARCHAR"])[0]]
 
@@ -128,16 +128,17 @@ class Parquet(_TypedFile):
         return typed_numbers(masked, self._file)
 
 
-def _pandas_columns(metadata: bytes | None) -> tuple[list[str], list[str]]:
+def _pandas_columns(metadata: bytes | None) -> tuple[list[str] | None, list[str]]:
     """The names of the columns that were the index, and of those that were categorical."""
     try:
         about = json.loads(metadata or "{}")
         categorical = [
             each["field_name"] for each in about["columns"] if each["pandas_type"] == "categorical"
         ]
-        return [name for name in about["index_columns"] if isinstance(name, str)], categorical
+        index = about["index_columns"]
+        return [name for name in index if isinstance(name, str)] if index else None, categorical
     except (ValueError, KeyError, TypeError):
-        return [], []
+        return None, []
 
 
 def _objects(workspace: Workspace, path: Path) -> str:

@@ -4,6 +4,7 @@ import bz2
 import errno
 import gzip
 import lzma
+import re
 import shutil
 import sys
 import zipfile
@@ -18,7 +19,9 @@ from bothways.errors import InputError, quoted
 LARGEST_STREAM = 32 << 30
 _BLOCK = 1 << 16
 # In this order. Among more code pages the guess is mostly wrong: the "üd" of "Süd" is a Chinese word too.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "utf_16_le", "utf_16_be"]
+_A_LINE = re.compile(r"[^\0]*?[\r\n]")
+_PAPERWORK = re.compile(r"(readme|licen[cs]e).*|.*\.(md|pdf|html?|docx?)", re.IGNORECASE)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -69,6 +72,7 @@ def _only_member(archive: zipfile.ZipFile, source: str) -> str:
     hidden = ("__MACOSX", ".DS_Store")
     names = [each.filename for each in archive.infolist() if not each.is_dir()]
     names = [name for name in names if set(hidden).isdisjoint(name.split("/"))]
+    names = [name for name in names if not _PAPERWORK.fullmatch(PurePosixPath(name).name)] or names
     if len(names) != 1:
         listed = ", ".join(map(quoted, names[:5])) + ", …" * (len(names) > 5)
         raise InputError(f"{source} holds {len(names):,} files ({listed}). Unpack it, and name one.")
@@ -96,13 +100,18 @@ def as_utf8(workspace: Workspace, path: Path, source: str, named: str | None) ->
     if not fitting:
         taken = f"the encoding {quoted(named)}" if named else f"a known encoding, nor a file of {KINDS}"
         raise InputError(f"{source} is not text in {taken}. {NAME_THE_ENCODING}")
-    best = fitting[0] if named else min(fitting, key=lambda match: known.index(match.encoding))
+    best = fitting[0] if named else min(fitting, key=_rank)
     if best.encoding == "utf_8" and not best.bom:
         return path, best.encoding
     copy, codec = workspace.new_path(), "utf_8_sig" if best.encoding == "utf_8" else named or best.encoding
     with path.open(encoding=codec, newline="") as text, copy.open("w", encoding="utf-8", newline="") as out:
         shutil.copyfileobj(text, out)
     return copy, best.encoding
+
+
+def _rank(match: Any) -> tuple[bool, int]:
+    """The first encoding under which the bytes are lines of text."""
+    return not _A_LINE.match(str(match)), _ENCODINGS.index(match.encoding)
 
 
 def _telling_bytes(path: Path) -> bytes:

@@ -12,7 +12,7 @@ import numpy as np
 
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.data.columns import Column
-from bothways.data.indexes import is_labelled
+from bothways.data.indexes import StoredIndex, is_labelled
 from bothways.data.labels import Labels
 from bothways.data.large import Large, UnreducibleError, merged_tallies
 from bothways.data.memory import QueryTable
@@ -98,7 +98,7 @@ class Reading:
             return cls(columns, labels, None, rows.dropped, repeats)
         index = rows.index if rows.index is None or len(rows) == len(rows.kept) else rows.index[rows.kept]
         # Positions outlive the index, in a saved file. Without it they say nothing of rows in any order.
-        by_label = index is not None and "by" not in labels and is_labelled(index)
+        by_label = not isinstance(index, StoredIndex | None) and "by" not in labels and is_labelled(index)
         is_placed = rows.query is None and not (by_label and not index.is_monotonic_increasing)
         origin = Origin[Reading](index=index, query=rows.query, kept=rows.kept)
         return cls(columns, labels, rows.kept if is_placed else None, rows.dropped, origin=origin)

@@ -8,7 +8,7 @@ import numpy as np
 from bothways.arrays import Booleans, Integers
 from bothways.data.cells import Numeric, Text
 from bothways.data.labels import Labels
-from bothways.data.numerals import Notation, is_flagged, marks_shown
+from bothways.data.numerals import Notation, flagged_among, marks_shown
 from bothways.data.rows import Dropped
 from bothways.saving.schema import (
     CODES,
@@ -79,7 +79,7 @@ def _text(
     # comma settled 1.234 too, and numbers with flags were categories.
     if likely == "," and decimal is None and "." not in marks_shown(texts):
         decimal = ","
-    rest["categorical"] |= any(map(is_flagged, texts))
+    rest["categorical"] |= bool(flagged_among(texts))
     return Text(codes, texts, Notation(decimal, percent, likely), **rest)
 
 

@@ -79,6 +79,17 @@ def test_an_index_of_labels_pairs_the_rows():
     assert slope.bootstrap.value == approx((wide.before * wide.after).mean())
 
 
+def test_a_stored_index_counts_as_that_of_its_frame(tmp_path):
+    def sides(wide):
+        wide.sample(frac=1, random_state=5).to_parquet(tmp_path / "a.parquet")
+        wide.to_parquet(tmp_path / "b.parquet")
+        return mean("after", data=tmp_path / "a.parquet"), mean("before", data=tmp_path / "b.parquet")
+
+    assert_pairs(paired(*sides(WIDE.set_index("id"))))
+    with pytest.raises(bw.InputError, match="different indexes"):
+        paired(*sides(WIDE))
+
+
 def test_row_numbers_that_disagree_are_refused():
     shuffled = WIDE.after.sort_values()
     for ask in (

@@ -9,7 +9,7 @@ import numpy as np
 
 from bothways.arrays import Booleans, Integers
 from bothways.data.dropped import Dropped
-from bothways.data.indexes import BY_POSITION, is_labelled
+from bothways.data.indexes import BY_POSITION, StoredIndex, is_labelled
 from bothways.data.labels import Labels
 from bothways.errors import InputError, quoted
 from bothways.questions.conjugate import Conjugate
@@ -123,7 +123,8 @@ def _by_place(a: _Side, b: _Side, same_table: bool) -> Pairs:
 
 
 def _by_index(a: _Side, b: _Side, same_table: bool) -> Pairs:
-    ours, theirs = a.origin.index, b.origin.index
+    indexes = a.origin.index, b.origin.index
+    ours, theirs = (each.restored() if isinstance(each, StoredIndex) else each for each in indexes)
     labelled = is_labelled(ours) and is_labelled(theirs)
     if labelled and ours.is_unique and theirs.is_unique and ours.nlevels == theirs.nlevels:
         partners = theirs.get_indexer(ours)
