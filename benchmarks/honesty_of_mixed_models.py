@@ -90,6 +90,15 @@ SCENARIOS = [
         1,
         "sigma",
     ),
+    scenario("Mixed sigma, clean, 12 groups of 6", grouped([6] * 12), 1, "sigma", clean=True),
+    scenario(
+        "Mixed sigma, groups differ in spread, 30 groups of 10",
+        grouped(
+            [10] * 30, lambda rng, linear, x: rng.normal(linear, rng.lognormal(-0.09, 0.3, 30).repeat(10))
+        ),
+        1,
+        "sigma",
+    ),
     scenario("Mixed Poisson, clean, 20 groups of 5", grouped([5] * 20, poisson, 0.5), **POISSON, clean=True),
     scenario(
         "Mixed Poisson, overdispersed, 20 groups of 8", grouped([8] * 20, overdispersed, 0.5), **POISSON

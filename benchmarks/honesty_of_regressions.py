@@ -13,8 +13,9 @@ SLOPE = 0.5
 
 
 def ask(formula, data, seed, **options):
-    """The posterior is left out, for speed. Where it would be recommended, that counts as a miss."""
-    return bw.regress(formula, data, approaches="frequentist", seed=seed, **options)
+    """The posterior of counts is left out, for speed. Where it would be recommended, that is a miss."""
+    approaches = "frequentist" if options.keys() & {"family", "cluster"} else None
+    return bw.regress(formula, data, approaches=approaches, chains=1, draws=100, seed=seed, **options)
 
 
 def by_the_model(formula, term, data, **options):
@@ -76,6 +77,10 @@ def exponential(rng, x):
 def lognormal(rng, x, sd=1.0):
     """With a mean of 0 and an SD of 1."""
     return (rng.lognormal(-(sd**2) / 2, sd, len(x)) - 1) / np.sqrt(np.expm1(sd**2))
+
+
+def ratings(rng, x):
+    return rng.choice(5, len(x), p=[0.05, 0.05, 0.05, 0.1, 0.75])
 
 
 def outliers(rng, x):
@@ -183,6 +188,11 @@ SCENARIOS = [
         "Arm of 20 in 200, lognormal errors, thrice the SD",
         measurements(200, lognormal, arm(0.1), thrice),
         wild=True,
+    ),
+    scenario("Arm of 15 in 300, exponential errors", measurements(300, exponential, arm(0.05))),
+    scenario("Arm of 12 in 300, ratings mostly at the top", measurements(300, ratings, arm(0.04))),
+    scenario(
+        "Arm of 40 in 400, 6% ones", measurements(400, lambda rng, x: rng.random(len(x)) < 0.06, arm(0.1))
     ),
     scenario("sigma, clean, 30 rows", measurements(30), **SIGMA, clean=True),
     scenario("sigma, exponential errors, 50 rows", measurements(50, exponential), **SIGMA, in_ci=300),

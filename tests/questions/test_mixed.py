@@ -359,7 +359,7 @@ def test_under_separation_groups_that_are_alike_give_firths_fit(family):
 
 def test_under_separation_the_other_terms_keep_their_answers():
     data = DATA.assign(z=DATA.k == 0, wins=DATA.wins * (DATA.k > 0))
-    keywords = {**BINOMIAL, "errors": "model", "approaches": ["frequentist", "bootstrap"]}
+    keywords = {**BINOMIAL, "approaches": ["frequentist", "bootstrap"]}
     result = bw.regress("wins ~ x + z + (1|g)", data, **keywords)
     # As the coefficient of z falls without end, its rows drop out of the likelihood.
     rest = bw.regress("wins ~ x + (1|g)", data[~data.z], **keywords | {"approaches": "frequentist"})
@@ -373,10 +373,22 @@ def test_under_separation_the_other_terms_keep_their_answers():
 @pytest.mark.parametrize("groups", ["(x|g)", "(0 + x|g)"])
 def test_a_far_row_on_a_random_slope_is_left_out_and_named(groups, outcome):
     data = DATA.assign(won=DATA.wins > 1)
-    slip = pd.DataFrame({"won": [bool(outcome)], "x": [999], "g": [3]})
+    slip = pd.DataFrame({"won": [bool(outcome)], "x": [999], "g": [3]}).loc[[0] * 7]
     clean, far = (fit(f"won ~ x + {groups}", x, family="binomial") for x in (data, pd.concat([data, slip])))
     assert figures(far) == approx(figures(clean), nan_ok=True, rel=1e-3)
     assert ('"x" is 999' in far.notes[0].message, far.notes[0].code, far.n) == (True, "far-rows", len(data))
+
+
+def test_many_far_rows_stay_in_and_count_against_the_fit():
+    result = fit("wins ~ x + (0 + x|g)", DATA.assign(x=DATA.x.where(DATA.k > 1, 999)), **BINOMIAL)
+    assert ("poor-approximation" in codes(result), result["x"].recommended) == (True, None)
+
+
+def test_sigma_allows_for_long_tails_with_few_groups():
+    g = np.arange(6).repeat(100)
+    data = {"g": g, "y": g + np.random.default_rng(0).exponential(size=600)}
+    # The variance of a sample's SD is (kurtosis - 1) / 4n, and an exponential's kurtosis is 9.
+    assert fit("y ~ (1|g)", data)["sigma"].frequentist.se == approx(np.sqrt(8 / 2400), rel=0.3)
 
 
 def test_pairs_of_binary_rows_leave_laplaces_approximation_unrecommended():

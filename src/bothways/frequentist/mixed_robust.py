@@ -6,16 +6,22 @@ the group effects together (Bates and others, 2015). Each effect lies in one clu
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from scipy import special
 
 from bothways.arrays import Floats
 from bothways.data.groups import GroupTerm, is_nested
 from bothways.frequentist.mixed_fit import MixedFit
 from bothways.frequentist.residuals import ResidualShape, power_sums
+from bothways.frequentist.robust import OF_SIGMA
 from bothways.frequentist.sandwich import Sandwich
 from bothways.models.mixed.layout import Projection
 from bothways.models.mixed.model import MixedModel
 from bothways.models.optimiser import inverse_root
+from bothways.records import Estimates
+from bothways.statistics.units import Repeated, Spread
 
 
 def outermost(model: MixedModel) -> GroupTerm | None:
@@ -42,10 +48,33 @@ def mixed_sandwich(fit: MixedFit, clusters: GroupTerm) -> Sandwich:
 
 
 def residual_shape(fit: MixedFit) -> ResidualShape:
-    """Of the rows' Pearson residuals, given their groups' effects."""
-    weights, frequencies = fit.state.precision.weights, fit.model.outcomes.frequencies
-    residuals = np.where(weights > 0, fit.marginal.row_scores(fit.state) / np.sqrt(weights * frequencies), 0)
-    return ResidualShape.of(power_sums(residuals, frequencies))
+    return ResidualShape.of(power_sums(_residuals(fit), fit.model.outcomes.frequencies))
+
+
+def robust_sigma(
+    fit: MixedFit, clusters: GroupTerm | None, sigma: float, se: float, tail: float
+) -> Estimates:
+    """From the model's `se`. It allows for the errors' tails, and for any `clusters`' unequal spread."""
+    shape, degrees, frequencies = residual_shape(fit), 0.5 * (sigma / se) ** 2, fit.model.outcomes.frequencies
+    # The effects take up a share of each error, which leaves the residuals nearer to Normal ones.
+    share = min(degrees / shape.count, 1)
+    shape = replace(shape, skewness=shape.skewness / share, kurtosis=shape.kurtosis / share**2)
+    of_rows = Spread(shape.log_sd_error(degrees), degrees / 2)
+    if clusters is None:
+        return shape.sd_estimate(OF_SIGMA, sigma, *of_rows, tail)
+    squares = _residuals(fit) ** 2
+    total, units = frequencies @ squares, Repeated.over(frequencies, clusters.codes)
+    of_groups = units.spread((squares / total - 1 / shape.count) / 2)
+    wider = max(
+        of_rows, of_groups, key=lambda each: -each.se * special.stdtrit(each.degrees_of_freedom, tail)
+    )
+    return shape.sd_estimate(OF_SIGMA, sigma, *wider, tail)
+
+
+def _residuals(fit: MixedFit) -> Floats:
+    """Pearson's, of one occurrence of each row, given its groups' effects."""
+    weights = fit.state.precision.weights * fit.model.outcomes.frequencies
+    return np.where(weights > 0, fit.marginal.row_scores(fit.state) / np.sqrt(weights), 0)
 
 
 def _calibration(fit: MixedFit, root: Floats) -> Floats:

@@ -17,7 +17,9 @@ from bothways.records import Estimates
 _UNSEEN_TAIL = 14.0
 # The honesty study backs the level from these numbers on.
 _FEWEST_ROWS, _FEWEST_ROWS_FOR_SD = 30, 300
-_FEWEST_DEGREES, _FEWEST_DEGREES_IF_UNEQUAL, _USUAL_RATIO = 7, 30, 1.2
+_FEWEST_DEGREES, _FEWEST_DEGREES_OF_CLUSTERS = 20, 7
+# A spread is taken to be constant unless its trend is this unlikely.
+_CHANCE_OF_TREND = 0.01
 
 
 def power_sums(residuals: Floats, frequencies: Floats) -> Floats:
@@ -25,6 +27,20 @@ def power_sums(residuals: Floats, frequencies: Floats) -> Floats:
     squares = residuals * residuals
     weighted = frequencies * squares
     return np.array([frequencies.sum(), weighted.sum(), weighted @ residuals, weighted @ squares])
+
+
+def spread_trend(root: Floats, powers: Floats, totals: Floats, sizes: Floats) -> Floats | None:
+    """Coefficients that give the errors' SD in any row, if it has a trend: Glejser's (1969) regression.
+
+    `totals` and `sizes` are the sums of whitened rows, and of those times the residuals' absolute values.
+    """
+    count, mean = powers[0], totals @ sizes / powers[0]
+    statistic = (sizes @ sizes - count * mean**2) / (powers[1] / count - mean**2)
+    has_intercept = math.isclose(totals @ totals, count, rel_tol=1e-4)
+    if not (has_intercept and len(root) > 1 and special.chdtrc(len(root) - 1, statistic) < _CHANCE_OF_TREND):
+        return None
+    # So scaled that the rows' mean variance is sigma squared.
+    return np.asarray(root @ sizes * math.sqrt(count) / np.linalg.norm(sizes))
 
 
 @dataclass(frozen=True)
@@ -43,16 +59,16 @@ class ResidualShape:
         kurtosis = ((n + 1) * (fourth / second**2 - 3) + 6) * (n - 1) / ((n - 2) * (n - 3))
         return cls(float(n), *np.nan_to_num([skewness, kurtosis], posinf=0, neginf=0).tolist())
 
-    def suits_t(self, degrees: Floats, ratios: Floats, units: float) -> Booleans:
-        """Whether t holds for estimates from so many independent `units`.
-
-        Their `degrees` of freedom are worked out under the model, so more are needed where the robust errors'
-        `ratios` to the model's show that a few units weigh more than it says.
-        """
-        fewest = np.where(ratios < _USUAL_RATIO, _FEWEST_DEGREES, _FEWEST_DEGREES_IF_UNEQUAL)
+    def suits_t(self, degrees: Floats, clusters: int | None = None) -> Booleans:
+        """Whether t holds for estimates with these `degrees` of freedom, of rows or of so many `clusters`."""
         # A sample understates a large skewness, so the margin is wide.
-        rows = self.count * np.minimum(degrees / units, 1 / 4)
-        return np.asarray((self.count >= _FEWEST_ROWS) & (degrees >= fewest) & (5 * self.skewness**2 < rows))
+        rows = self.count * np.minimum(degrees / (clusters or self.count), 1 / 4)
+        enough = degrees >= (_FEWEST_DEGREES_OF_CLUSTERS if clusters else _FEWEST_DEGREES)
+        return np.asarray((self.count >= _FEWEST_ROWS) & enough & (5 * self.skewness**2 < rows))
+
+    def may_lack_tail(self, degrees: Floats) -> Booleans:
+        """Whether an estimate of independent rows rests on so few that they can miss a long tail."""
+        return np.asarray(10 * self.skewness**2 > degrees)
 
     @property
     def suits_sd(self) -> bool:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -13,8 +14,8 @@ from scipy import special
 from bothways.arrays import Booleans, Floats
 from bothways.frequentist.maximum import Maximum
 from bothways.frequentist.regression import dispersion_profile, model_based_contrasts
-from bothways.frequentist.residuals import ResidualShape, power_sums
-from bothways.frequentist.sandwich import FEWEST_UNITS, Sandwich, WhitenedRows
+from bothways.frequentist.residuals import ResidualShape, power_sums, spread_trend
+from bothways.frequentist.sandwich import FEWEST_UNITS, Rows, Sandwich, WhitenedRows
 from bothways.frequentist.student import student_t
 from bothways.models.family import Family, Outcomes
 from bothways.models.optimiser import inverse_root
@@ -27,7 +28,31 @@ OF_ROWS, OF_CLUSTERS, OF_SIGMA = "robust t", "cluster-robust t", "robust t, log 
 # The numbers in a block of rows that stays in the cache.
 _CACHED = 2**16
 
-Sums = tuple[Floats, Floats]
+
+class Sums(NamedTuple):
+    """What adds up over independent rows: for the `Sandwich`, the `ResidualShape` and the `spread_trend`."""
+
+    matrices: Floats
+    powers: Floats
+    vectors: Floats
+
+    @classmethod
+    def of(cls, rows: WhitenedRows) -> Sums:
+        vectors = np.array([rows.frequencies, rows.frequencies * np.abs(rows.residuals)]) @ rows.columns.T
+        return cls(rows.sums(), power_sums(rows.residuals, rows.frequencies), vectors)
+
+
+class Summed(NamedTuple):
+    """All that robust errors need of the rows. `trend` is as `spread_trend` gives it."""
+
+    sandwich: Sandwich
+    shape: ResidualShape
+    trend: Floats | None = None
+
+    @classmethod
+    def of(cls, root: Floats, sums: Sums, rows: Rows) -> Summed:
+        trend = spread_trend(root, sums.powers, *sums.vectors)
+        return cls(Sandwich.of(root, sums.matrices, rows), ResidualShape.of(sums.powers), trend)
 
 
 def can_learn_variance(maximum: Maximum) -> bool:
@@ -61,18 +86,16 @@ class Whitening:
         return WhitenedRows(columns, residuals, outcomes.frequencies)
 
     def sums(self, matrix: Floats, outcomes: Outcomes) -> Sums:
-        """Those of the sandwich and of the residuals' powers, which both add up over independent rows."""
         step = max(_CACHED // len(self.root), len(self.root))
         blocks = (slice(start, start + step) for start in range(0, len(matrix), step))
-        parts = (self.rows(matrix[some], outcomes.take(some)) for some in blocks)
-        return self.total((each.sums(), power_sums(each.residuals, each.frequencies)) for each in parts)
+        return self.total(Sums.of(self.rows(matrix[some], outcomes.take(some))) for some in blocks)
 
     def total(self, parts: Iterable[Sums]) -> Sums:
-        matrices, powers = np.zeros((3, *self.root.shape)), np.zeros(4)
-        for more, higher in parts:
-            matrices += more
-            powers += higher
-        return matrices, powers
+        found = Sums(np.zeros((3, *self.root.shape)), np.zeros(4), np.zeros((2, len(self.root))))
+        for part in parts:
+            for held, more in zip(found, part, strict=True):
+                held += more
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +105,7 @@ class RobustErrors:
     maximum: Maximum
     sandwich: Sandwich
     shape: ResidualShape
+    trend: Floats | None = None
     clusters: Units | None = None
 
     @classmethod
@@ -89,16 +113,16 @@ class RobustErrors:
         model, whitening = maximum.model, Whitening.of(maximum)
         whole = partial(whitening.rows, model.matrix, model.outcomes)
         if clusters is None:
-            matrices, powers = whitening.sums(model.matrix, model.outcomes)
-            return cls(maximum, Sandwich.of(whitening.root, matrices, whole), ResidualShape.of(powers))
+            return cls(
+                maximum, *Summed.of(whitening.root, whitening.sums(model.matrix, model.outcomes), whole)
+            )
         assert clusters.of_row is not None
         rows, copies = whole(), np.sqrt(model.frequencies)
         sandwich = Sandwich.of_clusters(
             whitening.root, (rows.columns * copies).T, rows.residuals * copies, clusters.of_row
         )
-        return cls(
-            maximum, sandwich, ResidualShape.of(power_sums(rows.residuals, rows.frequencies)), clusters
-        )
+        shape = ResidualShape.of(power_sums(rows.residuals, rows.frequencies))
+        return cls(maximum, sandwich, shape, clusters=clusters)
 
     @property
     def method(self) -> str:
@@ -106,8 +130,12 @@ class RobustErrors:
 
     def errors(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """As `Sandwich.errors`. Residuals that are all but 0 say nothing of a separating term's error."""
-        separated = contrasts[:, self.maximum.separating].any(axis=1)
-        errors, degrees = np.where(separated, math.nan, self.sandwich.errors(contrasts))
+        found, unseen = self.sandwich.errors(contrasts), contrasts[:, self.maximum.separating].any(axis=1)
+        if self.maximum.fit is not None and self.clusters is None:
+            # A few small counts are often tied by chance, which does not show that they vary too little.
+            reach = found[0] * special.stdtrit(found[1], 0.975) / special.ndtri(0.975)
+            unseen |= (found[1] < FEWEST_UNITS) & (reach < self.maximum.errors(contrasts)[0])
+        errors, degrees = np.where(unseen, math.nan, found)
         return errors, degrees
 
     @cached_property
@@ -126,16 +154,13 @@ class RobustErrors:
         units = np.append(np.ones(self.maximum.model.size), self.maximum.terms[self.maximum.model.size :])
         return np.asarray(self.term_errors[0] * units / self.maximum.standard_errors)
 
-    def is_backed(self, degrees: Floats, ratios: Floats) -> Booleans:
-        """Whether the honesty study backs the level of contrasts: see `ResidualShape.suits_t`."""
-        if self.clusters is None:
-            return self.shape.suits_t(degrees, ratios, self.shape.count)
-        # The model of independent rows says nothing of how unequal the clusters are.
-        return self.shape.suits_t(degrees, np.ones(len(degrees)), self.clusters.count)
+    def is_backed(self, degrees: Floats) -> Booleans:
+        """Whether the honesty study backs the level of contrasts that have these `degrees` of freedom."""
+        return self.shape.suits_t(degrees, self.clusters.count if self.clusters else None)
 
     @property
     def promised(self) -> Booleans:
-        promised = self.is_backed(self.term_errors[1], self.ratios)
+        promised = self.is_backed(self.term_errors[1])
         promised[self.maximum.model.size :] &= self.maximum.fit is None and self.shape.suits_sd
         return promised
 
@@ -165,9 +190,8 @@ class RobustErrors:
             variance = model.frequencies @ model.spread_influence(maximum.terms) ** 2
             return math.sqrt(variance), self.shape.count - model.size
         spread = self.clusters.spread(model.spread_influence(maximum.terms) * model.frequencies)
-        return max(
-            spread.se, self._jackknifed()
-        ) if maximum.fit is None else spread.se, spread.degrees_of_freedom
+        jackknifed = self._jackknifed() if maximum.fit is None else 0
+        return max(spread.se, jackknifed), spread.degrees_of_freedom
 
     def _jackknifed(self) -> float:
         """The error of the logarithm of sigma, from the fits that each leave out one cluster."""

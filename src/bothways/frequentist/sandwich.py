@@ -24,8 +24,9 @@ _FITTED_EXACTLY = 1 - 1e-6
 _MOST_UNSEEN = 0.01
 # A robust error that is under this share of the model's comes from residuals that are all 0.
 _LEAST_RATIO = 1e-6
-# With so many degrees of freedom, more would shorten a 95% interval by under 0.025%.
-_AMPLE_DEGREES = 5000
+# With so many degrees of freedom, more would shorten a 95% interval by under 0.025%. Many contrasts
+# at once make do with a tenth as many.
+_AMPLE_DEGREES, _FEW_CONTRASTS = 5000, 100
 # The multiplications that better degrees of freedom are worth, and the numbers to work on at once.
 _MOST_WORK, _AT_ONCE = 1e9, 2**18
 
@@ -98,12 +99,19 @@ class WhitenedRows:
 
     def degrees_of_freedom(self, directions: Floats, exact: bool) -> Floats:
         """For each row of `directions`. Unless `exact`, a lower bound that is exact for groups' means."""
-        along = directions @ self.columns
-        variances = self.by_unit(along**2 * (self.inflations > 0))
+        along, seen = directions @ self.columns, self.inflations > 0
+        if not exact and self.starts is None:
+            squares = np.square(along, out=along)
+            total = squares @ (self.frequencies * seen)
+            return np.asarray(
+                total**2 / (np.square(squares, out=squares) @ (self.frequencies * self.inflations))
+            )
+        variances = self.by_unit(along**2 * seen)
         counts = self.frequencies if self.starts is None else np.ones(len(self.starts))
         if not exact:
-            squares = (variances * self.by_unit(along**2 * self.inflations)) @ counts
-            return np.asarray((variances @ counts) ** 2 / squares)
+            return np.asarray(
+                variances.sum(axis=1) ** 2 / np.vecdot(variances, self.by_unit(along**2 * self.inflations))
+            )
         # Under the model, the units' summands have those variances and the covariances -shared·shared.
         shared = self.by_unit((along * np.sqrt(self.frequencies * self.inflations))[:, None] * self.columns)
         products = shared @ shared.mT if len(counts) > len(self.columns) else shared.mT @ shared
@@ -174,7 +182,8 @@ class Sandwich:
         whitened = contrasts @ self.root
         errors, directions = self.roots.errors(whitened), whitened / np.linalg.norm(whitened, axis=1)[:, None]
         degrees = np.where(errors > 0, 1 / np.vecdot(directions @ self.concentration, directions), math.nan)
-        if self.rows is not None and (few := degrees < _AMPLE_DEGREES).any():
+        ample = _AMPLE_DEGREES if len(contrasts) <= _FEW_CONTRASTS + len(self.root) else _AMPLE_DEGREES / 10
+        if self.rows is not None and (few := degrees < ample).any():
             degrees[few] = np.fmax(degrees[few], _nearer_degrees(self.all_rows, directions[few]))
         return errors, np.maximum(degrees, 1)
 

@@ -113,7 +113,7 @@ class Gap:
         if "overdispersion" in self.notes and (self.side("bootstrap") or self._parts("overdispersion")):
             return f"the rows vary more than the model allows, and {self._widths()}"
         if self._parts("unequal-variance"):
-            return f"the variance is unequal, which the model ignores, and {self._widths()}"
+            return f"the rows do not vary as the model says, and {self._widths()}"
         if self.notes.keys() & {"not-converged", "poor-approximation", "multimodal"} and self.side(
             "bayesian"
         ):

@@ -34,7 +34,9 @@ def _comparison(findings: Findings, apart: Floats, settings: Settings) -> str:
     compared, differing = np.count_nonzero(~np.isnan(apart)), np.count_nonzero(apart > AGREEMENT)
     if not differing:
         shown = [APPROACH_NAMES[each] for each in _with_intervals(findings, slice(None))]
-        if not compared:
+        everywhere = recommendations(findings, np.arange(len(apart)))
+        # Intervals that are all wrong alike agree too, which must not reassure.
+        if not compared or not any(where.any() for _, where in everywhere):
             return ""
         which = "All three" if len(shown) == len(APPROACHES) else f"The {' and '.join(shown)}"
         if compared < len(apart):
@@ -60,7 +62,7 @@ def _comparison(findings: Findings, apart: Floats, settings: Settings) -> str:
 
 def _named(findings: Findings, index: int) -> str:
     term = findings.terms[index]
-    return f'"{term}"' if ": " in term else term
+    return f'"{term}"' if ": " in term or term.isdigit() else term
 
 
 def _by_distance(findings: Findings, index: int) -> list[Interval]:

@@ -151,6 +151,7 @@ KINDS: dict[str, tuple[type, Codec]] = {
             errors=optional(_ERRORS.through(MixedErrors.without_rows, lambda errors: errors)),
             offsets=each(WHOLE),
             spread=NUMBER,
+            excess=optional(NUMBER).through(float, lambda excess: excess or 0.0),
             method=METHOD,
             draws=optional(MATRIX),
             effects=each(_STACK),

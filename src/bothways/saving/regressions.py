@@ -16,6 +16,7 @@ from bothways.data.tables import by_position
 from bothways.display.chart import Chart
 from bothways.errors import NEEDS_ROWS, quoted
 from bothways.frequentist.residuals import ResidualShape
+from bothways.frequentist.robust import Summed
 from bothways.frequentist.sandwich import RobustRoots, Sandwich
 from bothways.models.family import Family
 from bothways.models.penalties import PENALTIES
@@ -25,7 +26,6 @@ from bothways.questions.regression import shrinkage
 from bothways.questions.regression.fitted import Aliasing
 from bothways.questions.regression.new_rows import NewRows
 from bothways.questions.regression.rows import Source
-from bothways.questions.regression.second_pass import Summed
 from bothways.questions.regression.shrinkage_prediction import ShrunkenPrediction
 from bothways.questions.regression.summary_prediction import FitSummary
 from bothways.questions.regression.uncertainty import RowVariance
@@ -118,7 +118,9 @@ def _predictor(
         }
         require(len(shapes) == 1 and fit.root.shape[1] - size in (0, 1), "its fit is not of its columns")
         require_one_length(range(size + bool(family.spread)), fit.estimates, *fit.resamples.values())
-        require_one_length(fit.root, *(vars(fit.robust).values() if fit.robust else ()))
+        require_one_length(
+            fit.root, fit.rows and fit.rows.trend, *(vars(fit.robust).values() if fit.robust else ())
+        )
     return Predictor(
         "shrink" if fit is None else "regress",
         NEEDS_ROWS,
@@ -171,6 +173,7 @@ def _regression(cls: Any, errors: str | None, summed: Summed | None, **asked: An
     require(
         shapes == {(size, size)} and size <= len(question.encoding.terms), "its sums are not of its columns"
     )
+    require_one_length(range(size), summed.trend)
     return replace(question, summed=summed)
 
 
@@ -204,6 +207,7 @@ _SUMMED = record(
     Summed,
     sandwich=record(Sandwich, root=MATRIX, roots=ROBUST_ROOTS, concentration=MATRIX),
     shape=record(ResidualShape, count=NUMBER, skewness=NUMBER, kurtosis=NUMBER),
+    trend=optional(FLOATS),
 )
 _FIT = record(
     FitSummary,
@@ -213,7 +217,7 @@ _FIT = record(
     separated=FLAG,
     aliasing=ALIASING,
     robust=optional(ROBUST_ROOTS),
-    rows=optional(record(RowVariance, degrees_of_freedom=NUMBER, unequal=FLAG, excess=NUMBER)),
+    rows=optional(record(RowVariance, degrees_of_freedom=NUMBER, trend=optional(FLOATS), excess=NUMBER)),
     resamples=by_name(MATRIX, ("bootstrap", "bayesian")),
     notes=NOTES,
 )

@@ -111,17 +111,51 @@ def test_each_arm_has_its_own_t_and_prediction_interval():
     result, own = fit("y ~ arm", ARMS), ARMS.y[ARMS.arm == 1]
     mean, new = (result.predict({"arm": [1]}, kind).frequentist for kind in ("mean", "observation"))
     assert (mean.low, mean.high) == approx(tuple(stats.ttest_1samp(own, 0).confidence_interval()))
-    assert (new.low, new.high) == approx(stats.t.interval(0.95, 19, own.mean(), own.std() * np.sqrt(1.05)))
+    assert (new.low, new.high) == approx(
+        stats.t.interval(0.95, 19, own.mean(), own.std() * np.sqrt(1.05)), rel=0.1
+    )
+
+
+def test_a_new_observation_gets_the_spread_of_its_own_row():
+    rng = np.random.default_rng(0)
+    x, at = rng.uniform(-1, 1, 20_000), np.array([-0.5, 0, 1])
+    result = fit("y ~ x", {"x": x, "y": x + (1.05 + x) * rng.normal(size=len(x))}, approaches=None)
+    predicted = result.predict({"x": at}, "observation")
+    assert table(predicted)[::2, 1] == approx(1.05 + at, rel=0.03)
+    assert result.predict({"x": at}, "observation").notes[-1].spared == ["frequentist"]
+
+
+def test_a_small_arm_that_lacks_the_tail_yields_to_the_posterior():
+    ratings = np.append(
+        np.random.default_rng(0).choice(5, 288, p=[0.05, 0.05, 0.05, 0.1, 0.75]), [4] * 11 + [3]
+    )
+    result = fit("y ~ arm", {"y": ratings, "arm": np.arange(300) >= 288}, approaches=None)["arm"]
+    assert (result.recommended, result.bayesian.low < 0 < result.frequentist.low) == ("bayesian", True)
+
+
+def test_a_mixed_model_predicts_overdispersed_counts():
+    rng, g = np.random.default_rng(0), np.arange(12).repeat(400)
+    y = rng.poisson(20 * np.exp(np.linspace(0, 1, 12))[g] * rng.gamma(2, 0.5, len(g)))
+    new = fit("y ~ (1|g)", {"y": y, "g": g}, family="poisson").predict({"g": [0]}, "observation").frequentist
+    assert (new.low, new.high) == approx(stats.nbinom(2, 2 / 22).interval(0.95), rel=0.1, abs=1)
+
+
+def test_forgotten_slopes_spoil_a_groups_prediction_but_not_the_typical_one():
+    result = fit("y ~ x + (1|g)", study(30).assign(y=lambda d: d.y + 2 * np.sin(d.g) * d.x))
+    assert [result.predict({"x": [2]} | more).recommended for more in ({}, {"g": [3]})] == [
+        "frequentist",
+        None,
+    ]
 
 
 def test_unequal_variance_counts_against_what_trusts_the_model():
     result = fit("y ~ arm", ARMS, approaches=None)
     assert (codes(result), result["arm"].recommended) == ({"unequal-variance"}, "frequentist")
-    assert "arm: the variance is unequal" in result.verdict
+    assert "arm: the rows do not vary as the model says" in result.verdict
     assert fit("y ~ arm", ARMS, errors="model")["sigma"].recommended is None
     mild = fit("y ~ arm", ARMS.assign(y=ARMS.y / (1 + 2.2 * ARMS.arm)), approaches=None)
     assert (codes(mild), "times that of the model" in mild.verdict) == (set(), True)
-    assert "the variance is unequal" in result.predict({"arm": [1]}).verdict
+    assert "do not vary as the model says" in result.predict({"arm": [1]}).verdict
     assert fit("y ~ arm", ARMS, approaches="bayesian")["arm"].recommended is None
     trusting = fit("y ~ arm", ARMS, errors="model", approaches=["frequentist", "bootstrap"], resamples=999)
     assert trusting["arm"].recommended == "bootstrap"
@@ -149,6 +183,12 @@ def test_the_verdict_promises_only_what_the_study_backs():
         ("y ~ x + lone", DATA.assign(lone=DATA.index == 5), {}, "lone"),
         ("events ~ x + lone", DATA.assign(lone=DATA.index == 5, events=DATA.events + 1), POISSON, "lone"),
         ("y ~ 0 + C(h)", DATA.assign(y=DATA.y * (DATA.h > 0)), {}, "C(h)[0]"),
+        (
+            "events ~ 0 + C(h)",
+            pd.concat([DATA, pd.DataFrame({"h": 3, "events": 2, "size": [1, 1.01, 1.02]})]),
+            POISSON,
+            "C(h)[3]",
+        ),
         ("y ~ x + (1|g)", DATA[DATA.g < 9], {}, "x"),
         ("y ~ x + (1|g) + (1|k)", DATA, {}, "x"),
     ],
@@ -230,6 +270,13 @@ def test_coverage_from_the_rows_shows_a_broken_model():
     assert of_model == approx(0.95, abs=0.045)
     with pytest.raises(bw.InputError, match="own rows"):
         bw.coverage(bw.mean(ARMS.y), population="model")
+
+
+def test_coverage_keeps_overdispersion_under_another_truth_and_spares_a_rare_level():
+    counts = bw.coverage(fit("events ~ x", errors="model", **POISSON), 0, term="x", studies=60)
+    assert counts["frequentist"].coverage < 0.75
+    rare = fit("y ~ a", ARMS[:62].assign(a=np.repeat(list("abc"), [2, 30, 30])), errors="model")
+    assert "from the fitted model" in str(bw.coverage(rare, term="a[T.b]", studies=10))
 
 
 def test_coverage_from_the_groups_shows_forgotten_slopes():

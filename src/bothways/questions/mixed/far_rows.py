@@ -16,11 +16,11 @@ from bothways.records import Note
 
 # In root mean squares of the nearer rows' distances from the median. In simulations the fit held up to 60.
 FAR = 30
-_MOST_ROWS, _MOST_SHARE = 5, 0.02
+_MOST_LEFT_OUT = 0.1
 
 
 def within_reach(model: MixedModel) -> tuple[MixedModel, list[Note]]:
-    """The model without such rows, and a note on them.
+    """The model without such rows, if they are few, and a note on them.
 
     They are chosen by the predictors alone, so a fit to the other rows is as valid as one to all.
     """
@@ -37,6 +37,12 @@ def within_reach(model: MixedModel) -> tuple[MixedModel, list[Note]]:
     where = " or ".join(
         f"{quoted(name)} is {values[marks][0]:.6g}" for name, (values, marks) in columns.items()
     )
+    if count > _MOST_LEFT_OUT * model.outcomes.frequencies.sum():
+        message = (
+            f"Many rows, such as where {where}, lie over {FAR} SDs from the rest, where a slope that varies by "
+            "group cannot be integrated out. Correct a code for a missing value, or transform the predictor."
+        )
+        return model, [Note("poor-approximation", message, spared=["bayesian"])]
     rows = f"The row where {where} is" if count == 1 else f"{count:,.0f} rows, such as where {where}, are"
     message = (
         f"{rows} left out. That is over {FAR} SDs from the rest, where a slope that varies by group cannot "
@@ -50,5 +56,5 @@ def _far(values: Floats, frequencies: Floats) -> Booleans:
     order = np.argsort(distances)[np.count_nonzero(distances == 0) :]
     ordered, counts = distances[order], np.cumsum(frequencies[order])
     nearer, total = np.sqrt(np.cumsum(frequencies[order] * ordered**2) / counts), counts.max(initial=0)
-    few = total - counts[:-1] <= min(max(_MOST_ROWS, _MOST_SHARE * total), total / 10)
+    few = total - counts[:-1] < total / 2
     return np.asarray(distances >= ordered[1:][few & (ordered[1:] > FAR * nearer[:-1])].min(initial=np.inf))

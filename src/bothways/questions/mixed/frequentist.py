@@ -16,8 +16,7 @@ from bothways.frequentist.mixed_errors import MixedErrors, Targets
 from bothways.frequentist.mixed_firth import firth_fit
 from bothways.frequentist.mixed_fit import MixedFit
 from bothways.frequentist.mixed_profile import coefficient_profile, variance_estimates
-from bothways.frequentist.residuals import ResidualShape
-from bothways.frequentist.robust import OF_CLUSTERS, OF_SIGMA
+from bothways.frequentist.robust import OF_CLUSTERS
 from bothways.frequentist.student import student_t
 from bothways.models.mixed.layout import Layout, Projection
 from bothways.models.mixed.model import MixedModel
@@ -92,24 +91,13 @@ def linear_estimates(
     return replace(found, se=np.where(se > 0, se, np.nan), method=names[is_robust.astype(int)])
 
 
-def term_estimates(
-    fit: MixedFit, errors: MixedErrors, shape: ResidualShape | None, method: str, settings: Settings
-) -> Estimates:
-    """With the `shape` of the residuals, sigma's interval allows for it."""
+def term_estimates(fit: MixedFit, errors: MixedErrors, method: str, settings: Settings) -> Estimates:
     coefficients = linear_estimates(errors, errors.of_coefficients(), method, settings.level, null=0)
     if fit.separating:
-        coefficients = _penalised(fit, errors, coefficients, method, settings.tail)
-    found = Estimates.joined([coefficients, variance_estimates(fit, settings)])
-    if shape is None or not fit.is_gaussian or not (plain := found.se[-1] / found.value[-1]) > 0:
-        return found
-    degrees = 0.5 / plain**2
-    # The effects take up a share of each error, which leaves the residuals nearer to Normal ones.
-    share = min(degrees / shape.count, 1)
-    shape = replace(shape, skewness=shape.skewness / share, kurtosis=shape.kurtosis / share**2)
-    sigma = shape.sd_estimate(
-        OF_SIGMA, found.value[-1], shape.log_sd_error(degrees), degrees / 2, settings.tail
-    )
-    return found.replaced(np.array([len(found) - 1]), sigma)
+        penalised = _penalised(fit, replace(errors, robust=None), method, settings)
+        coefficients = replace(coefficients, method="Firth, " + coefficients.method)
+        coefficients = coefficients.replaced(np.array(fit.separating), penalised)
+    return Estimates.joined([coefficients, variance_estimates(fit, settings)])
 
 
 def bootstrapped(fit: MixedFit, settings: Settings) -> tuple[Estimates, list[Floats], list[Note]]:
@@ -135,16 +123,14 @@ def bootstrapped(fit: MixedFit, settings: Settings) -> tuple[Estimates, list[Flo
     return replace(estimates, method="parametric, " + estimates.method), [x.drawn for x in judged], notes
 
 
-def _penalised(fit: MixedFit, errors: MixedErrors, wald: Estimates, method: str, tail: float) -> Estimates:
-    """With a profile for each separating coefficient, judged by the t that Wald's interval would have."""
-    figures, methods = np.array([wald.low, wald.high, wald.p_value]), "Firth, " + wald.method
-    degrees = errors.estimate(errors.of_coefficients()).degrees_of_freedom
+def _penalised(fit: MixedFit, errors: MixedErrors, method: str, settings: Settings) -> Estimates:
+    """A profile for each separating coefficient, judged by the t that Wald's interval would have."""
+    wald, found = errors.estimate(errors.of_coefficients()), []
     for index in fit.separating:
-        own = math.inf if method == "wald" else degrees[index]
-        low, high, fall = coefficient_profile(fit, index, -float(special.stdtrit(own, tail)))
-        figures[:, index] = low, high, 2 * special.stdtr(own, -fall)
-        methods[index] = "Firth, penalised profile likelihood"
-    return Estimates.of(methods, wald.value, wald.se, *figures)
+        degrees = math.inf if method == "wald" else wald.degrees_of_freedom[index]
+        low, high, fall = coefficient_profile(fit, index, -float(special.stdtrit(degrees, settings.tail)))
+        found.append([wald.value[index], wald.se[index], low, high, 2 * special.stdtr(degrees, -fall)])
+    return Estimates.of("Firth, penalised profile likelihood", *np.transpose(found))
 
 
 def _refits(

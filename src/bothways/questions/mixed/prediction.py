@@ -18,17 +18,25 @@ from bothways.data.tables import open_table
 from bothways.distributions.draws import Draws
 from bothways.errors import InputError, quoted, suggestion
 from bothways.frequentist.mixed_errors import MixedErrors, Targets
+from bothways.frequentist.sandwich import SandwichSummary
 from bothways.models.family import Family
 from bothways.questions.mixed.frequentist import linear_estimates
 from bothways.questions.regression.fitted import Aliasing
 from bothways.questions.regression.new_rows import INESTIMABLE, NewRows, Prediction
 from bothways.questions.regression.remarks import listed
+from bothways.questions.regression.summary_prediction import FEWEST_DEGREES
+from bothways.questions.regression.variance import model_assumption
 from bothways.records import Approach, Details, Estimates, Findings, Measure, Note, notes_where
 from bothways.resampling.regression import normal_scores
 from bothways.settings import Settings
 
 _GROUPS_AT_ONCE = 1024
 _OF_COEFFICIENTS = ("unequal-variance", "low-coverage")
+_UNMENDED = Note(
+    "unequal-variance",
+    "The groups differ in ways that the formula leaves out, such as a slope or a spread, so a prediction for "
+    "one of them or of their rows may be off. Let that slope vary, as in (x|g), or predict a typical group.",
+)
 _ASSUMPTIONS = ("independent groups", "that they vary as the formula says")
 
 
@@ -40,8 +48,9 @@ class MixedSummary:
     ----------
     groups
         Without their rows.
-    errors, offsets, spread, method
-        Of the frequentist fit, if there is one: `offsets` number each group term's first effect in `errors`.
+    errors, offsets, spread, excess, method
+        Of the frequentist fit, if there is one: `offsets` number each group term's first effect in `errors`,
+        and `excess` is as `Family.draw_overdispersed` takes it.
     draws, effects
         Of any posterior: by term and draw; and for each group term, by group, column and draw.
     turns
@@ -58,6 +67,7 @@ class MixedSummary:
     errors: MixedErrors | None
     offsets: Sequence[int]
     spread: float
+    excess: float
     method: str
     draws: Floats | None
     effects: Sequence[Floats]
@@ -211,13 +221,29 @@ class MixedPrediction(Prediction):
             found = self._from_draws("posterior", approach, settings) if bayesian else self._fitted(settings)
             found = found.withheld(self.inestimable)
             estimates[approach] = replace(found, value=np.where(self.inestimable, math.nan, found.value))
-        notes = [*self.summary.notes, *notes_where(self.inestimable, self._terms, "aliased", INESTIMABLE)]
+        notes = [*self._notes_of_fit, *notes_where(self.inestimable, self._terms, "aliased", INESTIMABLE)]
         findings = self._findings(self.new.family.title, estimates, notes, settings)
         new = np.flatnonzero(self.unseen)
         remark = (
             f"In a new group, whose effects are as uncertain as groups differ: {listed(list(map(str, new)))}."
         )
-        return replace(findings, remarks=[remark] * bool(len(new)), assumptions=_ASSUMPTIONS)
+        trusting = self.new.observation and not self.summary.excess
+        of_rows = model_assumption(self.new.family, self.new.are_single_trials) if trusting else []
+        return replace(findings, remarks=[remark] * bool(len(new)), assumptions=[*_ASSUMPTIONS, *of_rows])
+
+    @property
+    def _excess(self) -> float:
+        return self.summary.excess
+
+    @property
+    def _notes_of_fit(self) -> list[Note]:
+        """Robust errors mend the coefficients, but not the spread of a new row or the effects of a group."""
+        summary, notes = self.summary, list(self.summary.notes)
+        of_groups = self.new.matrix[:, len(summary.aliasing.kept) :].any()
+        if of_groups and not any(note.code == "overdispersion" for note in notes):
+            notes = [_UNMENDED if note.code == _UNMENDED.code else note for note in notes]
+        is_summary = summary.errors and isinstance(summary.errors.robust, SandwichSummary)
+        return [*notes, FEWEST_DEGREES] if is_summary else notes
 
     def _fitted(self, settings: Settings) -> Estimates:
         summary, new = self.summary, self.new

@@ -207,6 +207,7 @@ class MixedFitted:
             errors=self.uncertainty.errors if self.uncertainty else None,
             offsets=[numbers.start for numbers in fit.layout.effects] if fit else [],
             spread=fit.terms[-1] if fit else math.nan,
+            excess=self.uncertainty.excess if self.uncertainty else 0.0,
             method=question.request.method,
             draws=effects.pooled if effects else None,
             effects=centring.own_effects(effects.groups) if centring and effects else [],

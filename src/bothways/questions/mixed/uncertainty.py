@@ -12,10 +12,11 @@ from bothways.data.groups import GroupTerm
 from bothways.errors import quoted
 from bothways.frequentist.mixed_errors import MixedErrors, TargetErrors
 from bothways.frequentist.mixed_fit import MixedFit
-from bothways.frequentist.mixed_robust import mixed_sandwich, outermost, residual_shape
+from bothways.frequentist.mixed_robust import mixed_sandwich, outermost, residual_shape, robust_sigma
 from bothways.frequentist.regression import clear_overdispersion
 from bothways.frequentist.residuals import ResidualShape
 from bothways.frequentist.sandwich import FEWEST_UNITS
+from bothways.models.regression import Model
 from bothways.questions.mixed.frequentist import term_estimates
 from bothways.questions.regression import variance
 from bothways.records import Approach, Estimates, Findings, Note
@@ -39,7 +40,7 @@ class MixedUncertainty:
     @classmethod
     def of(cls, fit: MixedFit, asked: bool) -> MixedUncertainty:
         errors, clusters = MixedErrors.of(fit), outermost(fit.model)
-        if clusters is None or clusters.count < FEWEST_UNITS or fit.separating:
+        if clusters is None or clusters.count < FEWEST_UNITS:
             return cls(fit, errors, None, asked)
         return cls(fit, replace(errors, robust=mixed_sandwich(fit, clusters)), clusters, asked)
 
@@ -49,8 +50,21 @@ class MixedUncertainty:
         return self.sandwiched if self.asked else replace(self.sandwiched, robust=None)
 
     def estimates(self, method: str, settings: Settings) -> Estimates:
-        shape = self._shape if self._is_robust.any() else None
-        return term_estimates(self.fit, self.errors, shape, method, settings)
+        found = term_estimates(self.fit, self.errors, method, settings)
+        if not (self.asked and self.fit.is_gaussian and found.se[-1] > 0):
+            return found
+        sigma = robust_sigma(self.fit, self.clusters, found.value[-1], found.se[-1], settings.tail)
+        # Few or crossed groups leave the model's interval, unless the rows themselves refute it.
+        if self.clusters or variance.has_long_tails(self._shape, sigma.se[0] / found.se[-1]):
+            return found.replaced(np.array([len(found) - 1]), sigma)
+        return found
+
+    @property
+    def excess(self) -> float:
+        """Of counts over their family's variance, where the errors allow for it."""
+        if not self._is_robust.any() or self.fit.model.fixed.is_binary:
+            return 0.0
+        return self._given_effects.excess_variance(np.ones(1))
 
     def notes(self, has_posterior: bool) -> list[Note]:
         terms = self.fit.model.terms
@@ -64,27 +78,38 @@ class MixedUncertainty:
 
     def judged(self, findings: Findings) -> Findings:
         """With what the verdict needs to know of these errors."""
-        model, formula = self.fit.model, "that they vary as the formula says"
+        model = self.fit.model
+        of_model = [
+            "that they vary as the formula says",
+            *variance.model_assumption(model.family, model.fixed.is_binary),
+        ]
         if self.clusters is None or not self._is_robust.any():
-            of_rows = variance.model_assumption(model.family, model.fixed.is_binary)
-            return replace(findings, assumptions=["independent groups", formula, *of_rows])
-        degrees = self._coefficients.degrees_of_freedom
-        backed = self._shape.suits_t(degrees, np.ones(len(degrees)), self.clusters.count)
-        ratios = np.pad(self._ratios, (0, len(model.terms) - model.fixed.size), constant_values=np.nan)
+            return replace(findings, assumptions=["independent groups", *of_model])
+        trusting = [
+            term for term, robust in zip(model.coefficients, self._is_robust, strict=True) if not robust
+        ]
+        backed = self._shape.suits_t(self._coefficients.degrees_of_freedom, self.clusters.count)
         return replace(
             findings,
-            assumptions=[f"independent groups of {quoted(self.clusters.name)}"],
+            assumptions=[
+                f"independent groups of {quoted(self.clusters.name)}",
+                *variance.only_for(trusting, of_model),
+            ],
             promised=self._by_term(self._is_robust & backed),
-            error_ratios=ratios,
+            error_ratios=np.pad(
+                self._ratios, (0, len(model.terms) - model.fixed.size), constant_values=np.nan
+            ),
         )
-
-    @cached_property
-    def _coefficients(self) -> TargetErrors:
-        return self.sandwiched.estimate(self.sandwiched.of_coefficients())
 
     @cached_property
     def _shape(self) -> ResidualShape:
         return residual_shape(self.fit)
+
+    @cached_property
+    def _coefficients(self) -> TargetErrors:
+        found = self.sandwiched.estimate(self.sandwiched.of_coefficients())
+        found.is_robust[list(self.fit.separating)] = False
+        return found
 
     @property
     def _is_robust(self) -> Booleans:
@@ -109,13 +134,17 @@ class MixedUncertainty:
             return []
         return [Note("low-coverage", _ZERO_SD, among=self._by_term(yielding), spared=["bayesian"])]
 
+    @cached_property
+    def _given_effects(self) -> Model:
+        """The rows as a regression on their own fitted predictors, whose coefficient is 1."""
+        fit, fixed = self.fit, self.fit.model.fixed
+        linear = fixed.linear(fit.terms) + fit.layout.times(fit.state.precision.loads, fit.state.modes)[:, 0]
+        return replace(fixed, matrix=linear[:, None])
+
     def _overdispersion_notes(self, spared: list[Approach]) -> list[Note]:
-        """The rows are judged as a regression on their own fitted predictors."""
-        fit, model, state = self.fit, self.fit.model, self.fit.state
-        if model.family.spread or model.fixed.is_binary:
+        if (model := self.fit.model).family.spread or model.fixed.is_binary:
             return []
-        linear = model.fixed.linear(fit.terms) + fit.layout.times(state.precision.loads, state.modes)[:, 0]
-        ratio = clear_overdispersion(replace(model.fixed, matrix=linear[:, None]), np.ones(1))
+        ratio = clear_overdispersion(self._given_effects, np.ones(1))
         remedy = 'family="negative_binomial", or ' * (model.family.size == "exposure")
         remedy += "a term (1|row) of a column that labels each row"
         return variance.overdispersion_notes(ratio, remedy, spared, "Within groups the")

@@ -73,6 +73,10 @@ class NewRows:
     def are_counts(self) -> bool:
         return self.observation and self.family.size is not None
 
+    @property
+    def are_single_trials(self) -> bool:
+        return self.family.size == "trials" and bool((self.sizes == 1).all())
+
     def means(self, linear: Floats) -> Floats:
         """The last axis is by row."""
         return self.sizes * self.family.mean(linear)

@@ -37,6 +37,11 @@ _UNPROFILED = (
     f"Its frequentist interval is a penalised profile, and one call makes up to {MOST_PROFILED:,} of those. "
     "Predict fewer rows at a time."
 )
+_TREND = Note(
+    "unequal-variance",
+    "The errors' spread differs between rows. Only the frequentist interval allows for that.",
+    spared=["frequentist"],
+)
 _SEPARATED = "It depends on a term without a finite MLE, whose error the clusters do not show."
 
 # Standard errors, and their degrees of freedom.
@@ -66,10 +71,8 @@ def t_interval(
     new: NewRows, linear: Floats, errors: Errors, spread: float, robust: bool, level: float
 ) -> Estimates:
     """Of the linear predictors, by the model's errors or clusters'. A new measurement has a `spread` too."""
-    (se, degrees), method = (
-        errors,
-        OF_CLUSTERS if robust else "Student t" if new.family.size is None else "Wald",
-    )
+    method = OF_CLUSTERS if robust else "Student t" if new.family.size is None else "Wald"
+    se, degrees = errors
     if new.observation and not new.are_counts:
         se, method = np.hypot(se, spread), f"{method} predictive"
     return student_t(method, linear, se, degrees, level)
@@ -87,29 +90,27 @@ def robust_interval(
     """As `t_interval`, by the robust errors of independent rows, or else by the model's."""
     (se, degrees), method = robust, OF_ROWS
     if new.observation and not new.are_counts:
-        method += " predictive"
-        if rows.unequal:
-            # The ratio of the errors is that of the spread among the rows that the prediction rests on.
-            se = np.hypot(se, spread * se / of_model)
-        else:
-            total = np.hypot(se, spread)
-            shares = (se / total) ** 4 / degrees + (spread / total) ** 4 / rows.degrees_of_freedom
-            se, degrees = total, np.minimum(1 / shares, rows.degrees_of_freedom)
+        own, known = rows.spreads(new.matrix, spread, se)
+        total, method = np.hypot(se, own), f"{method} predictive"
+        shares = (se / total) ** 4 / degrees + (own / total) ** 4 / known
+        se, degrees = total, np.minimum(1 / shares, known)
     found, unseen = student_t(method, linear, se, degrees, level), np.flatnonzero(np.isnan(robust[0]))
     trusting = of_model[unseen], np.full(len(unseen), rows.degrees_of_freedom)
     return found.replaced(unseen, t_interval(new, linear[unseen], trusting, spread, False, level))
 
 
-def assumptions(new: NewRows, clustered: bool, robust: bool) -> list[str]:
-    """Of a prediction. A new observation also depends on the shape of its distribution."""
-    assumed = [INDEPENDENT_CLUSTERS if clustered else INDEPENDENT_ROWS, "the formula's form"]
-    if robust and not new.observation:
-        return assumed
-    if robust and not clustered:
-        return assumed + ["Normal errors"] * (not new.are_counts)
-    return assumed + model_assumption(
-        new.family, new.family.size == "trials" and bool((new.sizes == 1).all())
+def with_grounds(findings: Findings, new: NewRows, clustered: bool, rows: RowVariance | None) -> Findings:
+    """With what a prediction assumes. A new observation also depends on the shape of its distribution."""
+    assumed, notes = (
+        [INDEPENDENT_CLUSTERS if clustered else INDEPENDENT_ROWS, "the formula's form"],
+        findings.notes,
     )
+    if rows and new.observation and rows.trend is not None and not new.are_counts:
+        assumed.append("Normal errors whose SD is linear in the terms")
+        notes = [*(note for note in notes if note.code != _TREND.code), _TREND]
+    elif not (rows or clustered) or (new.observation and not (rows and new.are_counts)):
+        assumed += model_assumption(new.family, new.are_single_trials)
+    return replace(findings, assumptions=assumed, notes=notes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,18 +143,16 @@ class RegressionPrediction(Prediction):
             unprofiled = np.isnan(found.low) & rows.any(axis=1) & ~self.inestimable
             gaps += notes_where(unprofiled, self._terms, "separation", _UNPROFILED, "frequentist")
         notes += [*gaps, *self.fitted.general_notes]
+        findings = self._findings(self.new.family.title, estimates, notes, settings)
         return replace(
-            self._findings(self.new.family.title, estimates, notes, settings),
-            assumptions=assumptions(self.new, bool(uncertainty.clustered), bool(uncertainty.robust)),
+            with_grounds(findings, self.new, bool(uncertainty.clustered), uncertainty.row_variance),
             promised="frequentist" in estimates and not self.new.observation and self._promised,
         )
 
     @property
     def _promised(self) -> Booleans | bool:
-        if (robust := self.fitted.uncertainty.robust) is None:
-            return bool(self.fitted.uncertainty.promised)
-        errors, degrees = self._errors
-        return robust.is_backed(degrees, errors / robust.maximum.errors(self.new.matrix)[0])
+        robust = self.fitted.uncertainty.robust
+        return robust.is_backed(self._errors[1]) if robust else bool(self.fitted.uncertainty.promised)
 
     @cached_property
     def _unseen(self) -> Booleans:

@@ -20,7 +20,7 @@ from bothways.display.chart import Chart
 from bothways.distributions.base import Distribution
 from bothways.errors import InputError, quoted
 from bothways.frequentist.maximum import Maximum
-from bothways.frequentist.robust import RobustErrors, can_learn_variance
+from bothways.frequentist.robust import RobustErrors, Summed, can_learn_variance
 from bothways.models.family import Family, Outcomes
 from bothways.models.posterior import Posterior
 from bothways.models.regression import Model
@@ -36,7 +36,7 @@ from bothways.questions.regression.rows import (
     check_columns,
     counted_rows,
 )
-from bothways.questions.regression.second_pass import Summed, second_pass
+from bothways.questions.regression.second_pass import second_pass
 from bothways.questions.regression.uncertainty import Uncertainty
 from bothways.questions.repeat.regression import regressions
 from bothways.records import Approach, Estimates, Findings, Note
@@ -187,6 +187,7 @@ class Regression:
             *remarks.aliased_notes(self.encoding.terms, kept),
             *remarks.fit_notes(maximum, terms, self.clusters is not None, settings),
             *uncertainty.notes(terms),
+            *(uncertainty.yielding_notes(terms, settings.tail) if marginals.sample else []),
             *(note for each in bootstraps.values() for note in each.notes),
             *marginals.notes,
             *(self._prior_notes(maximum, terms) if marginals.sample else []),

@@ -15,20 +15,14 @@ from bothways.data.encoding import Encoding
 from bothways.data.formula import Formula
 from bothways.errors import InputError
 from bothways.frequentist.maximum import Maximum
-from bothways.frequentist.residuals import ResidualShape
-from bothways.frequentist.robust import Sums, Whitening, can_learn_variance
-from bothways.frequentist.sandwich import Sandwich, WhitenedRows
+from bothways.frequentist.robust import Summed, Sums, Whitening, can_learn_variance
+from bothways.frequentist.sandwich import WhitenedRows
 from bothways.models.family import Outcomes
 from bothways.questions.reading import Reader
 from bothways.questions.regression.reading import Streamed
 
 # The numbers of a design matrix that are made at once. A table that has no more is gathered whole.
 _AT_ONCE = 2**21
-
-
-class Summed(NamedTuple):
-    sandwich: Sandwich
-    shape: ResidualShape
 
 
 def second_pass(streamed: Streamed, design: Design, maximum: Maximum) -> Summed | None:
@@ -45,10 +39,9 @@ def second_pass(streamed: Streamed, design: Design, maximum: Maximum) -> Summed 
     for blocks in streamed.tables:
         for part in blocks.map(visit, [gathering] * blocks.count):
             sums, rows = whitening.total([sums, part.sums]), rows + part.rows
-    if sums[1][0] != count:
+    if sums.powers[0] != count:
         raise InputError("The table has changed since it was first read. Ask again.")
-    sandwich = Sandwich.of(whitening.root, sums[0], WhitenedRows.joined(rows) if gathering else None)
-    return Summed(sandwich, ResidualShape.of(sums[1]))
+    return Summed.of(whitening.root, sums, WhitenedRows.joined(rows) if gathering else None)
 
 
 class _Part(NamedTuple):

@@ -11,7 +11,7 @@ from bothways.arrays import Booleans, Floats
 from bothways.frequentist.sandwich import RobustRoots
 from bothways.questions.regression.fitted import Aliasing, Fitted
 from bothways.questions.regression.new_rows import NewRows, Prediction
-from bothways.questions.regression.prediction import assumptions, robust_interval, t_interval, undetermined
+from bothways.questions.regression.prediction import robust_interval, t_interval, undetermined, with_grounds
 from bothways.questions.regression.uncertainty import RowVariance
 from bothways.records import Approach, Details, Estimates, Findings, Note
 from bothways.resampling.regression import expanded
@@ -22,7 +22,7 @@ _SEPARATED = Note(
     _CODE, "Under separation the interval is a profile, which needs the rows.", None, "frequentist"
 )
 _RESIDUALS = Note(_CODE, "The bootstrap of a new observation needs the rows' residuals.", None, "bootstrap")
-_DEGREES = Note(
+FEWEST_DEGREES = Note(
     _CODE, "Without the rows, every interval has the degrees of freedom of the coefficient that has fewest."
 )
 
@@ -57,7 +57,7 @@ class FitSummary:
     @np.errstate(all="ignore")
     def of(cls, fitted: Fitted) -> FitSummary:
         maximum, robust = fitted.maximum, fitted.uncertainty.robust
-        degrees = robust.term_errors[1][: maximum.model.size] if robust else np.empty(0)
+        degrees = robust.sandwich.errors(np.eye(maximum.model.size))[1] if robust else np.empty(0)
         drawn = {approach: fitted.draws(approach) for approach in fitted.bootstraps}
         return cls(
             estimates=maximum.terms,
@@ -97,7 +97,7 @@ class SummaryPrediction(Prediction):
     def analyse(self, settings: Settings) -> Findings:
         fit, new = self.fit, self.new
         estimates: dict[Approach, Estimates] = {}
-        value, notes = new.means(self._predictors), [_DEGREES] * bool(fit.robust)
+        value, notes = new.means(self._predictors), [FEWEST_DEGREES] * bool(fit.robust)
         for approach in settings.approaches:
             if approach == "frequentist" and fit.separated and not fit.clustered:
                 estimates[approach] = Estimates.of("Firth", value)
@@ -116,7 +116,7 @@ class SummaryPrediction(Prediction):
         perfect = new.family.size is None and fit.estimates[-1] == 0
         estimates, gaps = undetermined(estimates, self.inestimable, unseen, perfect)
         findings = self._findings(new.family.title, estimates, [*notes, *gaps, *fit.notes], settings)
-        return replace(findings, assumptions=assumptions(new, fit.clustered, bool(fit.robust)))
+        return with_grounds(findings, new, fit.clustered, fit.rows)
 
     @property
     def _excess(self) -> float:

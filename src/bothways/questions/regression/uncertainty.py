@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from bothways.arrays import Booleans, Floats
 from bothways.frequentist.maximum import Maximum
@@ -17,6 +18,11 @@ from bothways.questions.regression.remarks import generalised, listed
 from bothways.records import INDEPENDENT_CLUSTERS, INDEPENDENT_ROWS, Approach, Estimates, Note, notes_where
 from bothways.settings import Settings
 
+_SHORT_TAIL = (
+    "The errors are skewed, and the few rows that it rests on may lack their long tail, which makes a robust "
+    "interval too narrow. The posterior takes its spread from all rows."
+)
+
 
 @dataclass(frozen=True)
 class RowVariance:
@@ -26,15 +32,23 @@ class RowVariance:
     ----------
     degrees_of_freedom
         Those of the model.
-    unequal
-        Whether the rows clearly differ in their variance.
+    trend
+        Times a row, the SD of its error, if that is not the same in all.
     excess
         Of counts over their family's variance, as `Family.draw_overdispersed` takes it.
     """
 
     degrees_of_freedom: float
-    unequal: bool
+    trend: Floats | None
     excess: float
+
+    def spreads(self, matrix: Floats, sigma: float, errors: Floats) -> tuple[Floats, Floats]:
+        """Each row's SD, and its degrees of freedom. `errors` are the robust ones of the rows' means."""
+        if self.trend is None:
+            return np.full(len(matrix), sigma), np.full(len(matrix), self.degrees_of_freedom)
+        # The absolute value of a Normal error has a squared coefficient of variation of π/2 - 1.
+        spreads = np.maximum(matrix @ self.trend, 2 * errors)
+        return spreads, np.minimum((spreads / errors) ** 2 / (np.pi - 2), self.degrees_of_freedom)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +74,9 @@ class Uncertainty:
             return None
         maximum = self.maximum
         excess = maximum.model.excess_variance(maximum.terms)
-        return RowVariance(maximum.degrees_of_freedom, bool(self._unequal.any()), excess)
+        return RowVariance(
+            maximum.degrees_of_freedom, self.robust.trend if maximum.fit is None else None, excess
+        )
 
     def estimates(self, method: str, settings: Settings) -> Estimates:
         if self.robust:
@@ -73,7 +89,7 @@ class Uncertainty:
         of_model = variance.model_assumption(self.maximum.model.family, self.maximum.model.is_binary)
         if self.robust:
             trusting = [terms[index] for index in np.flatnonzero(self._trusting).tolist()]
-            of_model = [f"for {listed(trusting)}, {each}" for each in of_model if trusting]
+            of_model = variance.only_for(trusting, of_model)
         return [INDEPENDENT_ROWS, *of_model]
 
     @property
@@ -102,9 +118,10 @@ class Uncertainty:
             ["frequentist", "bootstrap"] if self.robust else ["bootstrap"] if resamples_rows else []
         )
         notes = variance.overdispersion_of(self.maximum, spared)
-        if notes and self.robust:
-            message = "Its interval is the model's, since no residual shows its error, and may be too narrow."
-            notes += notes_where(self._trusting, terms, "overdispersion", message)
+        if notes and self.robust and self._trusting.any():
+            named = listed([terms[index] for index in np.flatnonzero(self._trusting).tolist()])
+            message = f"No residuals show the error of {named}, whose interval is the model's and too narrow."
+            notes.append(Note("overdispersion", message, among=self._trusting))
         if self.sandwich is None:
             return notes
         cause = (
@@ -135,4 +152,19 @@ class Uncertainty:
     def _unequal(self) -> Booleans:
         assert self.sandwich is not None
         size = self.maximum.model.size
-        return variance.clearly_differ(self.sandwich.ratios[:size], self.sandwich.term_errors[1][:size])
+        ratios, degrees = self.sandwich.ratios[:size], self.sandwich.term_errors[1][:size]
+        lucky = (ratios < 1) & self.sandwich.shape.may_lack_tail(degrees)
+        return variance.clearly_differ(ratios, degrees) & ~lucky
+
+    def yielding_notes(self, terms: Sequence[str], tail: float) -> list[Note]:
+        """A robust interval that may be narrow only because its rows lack a tail yields to the posterior."""
+        if (robust := self.robust) is None or self.maximum.fit is not None:
+            return []
+        size = self.maximum.model.size
+        ratios, degrees = robust.ratios[:size], robust.term_errors[1][:size]
+        narrower = ratios * special.stdtrit(degrees, 1 - tail) < special.stdtrit(
+            self.maximum.degrees_of_freedom, 1 - tail
+        )
+        where = np.pad(narrower & robust.shape.may_lack_tail(degrees), (0, len(terms) - size))
+        notes = notes_where(where, terms, "low-coverage", _SHORT_TAIL)
+        return [replace(note, spared=["bayesian"]) for note in notes]

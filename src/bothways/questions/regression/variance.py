@@ -50,12 +50,16 @@ def long_tail_notes(
     shape: ResidualShape, ratios: Floats, terms: Sequence[str], spared: Sequence[Approach]
 ) -> list[Note]:
     """On sigma, the last of the `terms`."""
-    # A Normal sample's kurtosis is so skewed that the ratio passes for one with a tenth as many rows.
-    long = clearly_differ(ratios[-1:], np.array([shape.count / 10])) & (ratios[-1] > 1)
-    where = np.pad(long, (len(terms) - 1, 0))
+    where = np.pad([has_long_tails(shape, ratios[-1])], (len(terms) - 1, 0))
     return unequal_variance_notes(
-        ratios, where, terms, "The errors have longer tails than Normal ones", spared
+        ratios, where, terms, "The errors are not Normal ones of one variance", spared
     )
+
+
+def has_long_tails(shape: ResidualShape, ratio: float) -> bool:
+    """Whether sigma's robust error, which is `ratio` times the model's, is clearly the larger."""
+    # A Normal sample's kurtosis is so skewed that the ratio passes for one with a tenth as many rows.
+    return bool(ratio > 1 and clearly_differ(np.array([ratio]), np.array([shape.count / 10]))[0])
 
 
 def overdispersion_notes(
@@ -86,7 +90,12 @@ def model_assumption(family: Family, binary: bool) -> list[str]:
     """What an interval takes for granted if it trusts the family's variance."""
     if family.size is None:
         return ["Normal errors of equal variance"]
-    return [] if binary else [f"counts that vary as {family.name.replace('_', ' ')} ones do"]
+    return [] if binary else ["counts that vary as the family says"]
+
+
+def only_for(terms: Sequence[str], assumptions: Sequence[str]) -> list[str]:
+    """Assumptions that just these terms rest on."""
+    return [f"{' and '.join(assumptions)} (for {listed(terms)})"] if terms else []
 
 
 def has_events_enough(maximum: Maximum) -> bool:

@@ -15,6 +15,7 @@ from bothways.data.labels import Labels
 from bothways.data.rows import select
 from bothways.errors import InputError, quoted
 from bothways.frequentist.maximum import Maximum
+from bothways.frequentist.robust import can_learn_variance
 from bothways.frequentist.sandwich import FEWEST_UNITS
 from bothways.questions.dependence import Dependence
 from bothways.questions.regression.rows import require_variation
@@ -31,6 +32,8 @@ Fit = TypeVar("Fit", "Regression", "Shrinkage")
 Asked = TypeVar("Asked", "Regression", "Shrinkage", "MixedRegression")
 
 MOST_ROWS = 10_000_000
+# Of a term, as a level of five rows has more of. Resamples often lack a rarer one.
+_FEWEST_DEGREES = 3.5
 
 
 def regressions(question: Regression, scenario: Scenario) -> Simulation:
@@ -54,6 +57,12 @@ def regressions(question: Regression, scenario: Scenario) -> Simulation:
         kept = question.matrix[:, maximum.model.likelihood.predictors.kept]
         single, linear = _row_by_row(question, kept @ terms[: maximum.model.size])
         draw, source, rows = partial(_from_model, single, linear, terms[-1]), "the fitted model", len(linear)
+        excess = maximum.model.excess_variance(maximum.terms) if can_learn_variance(maximum) else 0
+        if excess and not scenario.from_model:
+            draw, source = (
+                partial(_overdispersed, single, linear, excess),
+                f"{source}, overdispersed as the rows are",
+            )
     return Simulation(
         truth=estimate if truth is None else truth,
         source=source,
@@ -96,7 +105,15 @@ def _as_population(
     model, index, truth = maximum.model, scenario.index, scenario.single_truth()
     estimate, count = float(maximum.terms[index]), model.frequencies.sum()
     plenty = count - model.size >= FEWEST_UNITS and not len(maximum.separating)
-    if question.clusters is None and (question.source.is_made_up or not plenty):
+    if question.source.is_made_up:
+        raise InputError(
+            'This fit only holds a summary of a large table, so it has no rows to draw from. Give population="model", '
+            "or a function, or fit a part of the table."
+        )
+    # A few rows, such as those of a rare level, cannot stand for a population.
+    sandwich = scenario.findings.extras["fitted"].uncertainty.sandwich
+    is_rare = sandwich and not sandwich.term_errors[1][index] > _FEWEST_DEGREES
+    if question.clusters is None and (is_rare or not plenty):
         return None
     if truth is None or math.isclose(truth, estimate):
         # As a population, the rows have lost no degrees of freedom to the fit.
@@ -153,6 +170,11 @@ def _row_by_row(question: Fit, linear: Floats) -> tuple[Fit, Floats]:
 
 def _from_model(question: Fit, linear: Floats, spread: float, generator: np.random.Generator) -> Fit:
     values = question.request.family.draw(generator, linear, question.outcomes.sizes, spread)
+    return replace(question, outcomes=replace(question.outcomes, values=values))
+
+
+def _overdispersed(question: Fit, linear: Floats, excess: float, generator: np.random.Generator) -> Fit:
+    values = question.request.family.draw_overdispersed(generator, linear, question.outcomes.sizes, excess)
     return replace(question, outcomes=replace(question.outcomes, values=values))
 
 
