@@ -76,7 +76,7 @@ def test_bounded_terms_match_their_conjugate_posteriors(engine):
 
 def test_flat_priors_give_a_gaussian_regression_students_t():
     priors = {"Intercept": bw.Flat(), "slopes": bw.Flat(), "sigma": bw.Flat()}
-    result = bw.regress("y ~ a + b + c", TABLE, priors=priors, engine="exact", seed=1)
+    result = bw.regress("y ~ a + b + c", TABLE, priors=priors, errors="model", engine="exact", seed=1)
     # A flat prior on sigma costs one degree of freedom more than the reference prior.
     fit = result["a"].frequentist
     truth = stats.t(35, fit.value, fit.se * np.sqrt(36 / 35))

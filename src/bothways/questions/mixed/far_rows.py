@@ -39,8 +39,8 @@ def within_reach(model: MixedModel) -> tuple[MixedModel, list[Note]]:
     )
     if count > _MOST_LEFT_OUT * model.outcomes.frequencies.sum():
         message = (
-            f"Many rows, such as where {where}, lie over {FAR} SDs from the rest, where a slope that varies by "
-            "group cannot be integrated out. Correct a code for a missing value, or transform the predictor."
+            f"Many rows, such as where {where}, lie over {FAR} SDs from the rest, where a slope that varies "
+            "by group cannot be integrated out. Correct a missing value's code, or transform the predictor."
         )
         return model, [Note("poor-approximation", message, spared=["bayesian"])]
     rows = f"The row where {where} is" if count == 1 else f"{count:,.0f} rows, such as where {where}, are"

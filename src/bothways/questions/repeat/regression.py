@@ -107,8 +107,8 @@ def _as_population(
     plenty = count - model.size >= FEWEST_UNITS and not len(maximum.separating)
     if question.source.is_made_up:
         raise InputError(
-            'This fit only holds a summary of a large table, so it has no rows to draw from. Give population="model", '
-            "or a function, or fit a part of the table."
+            "This fit only holds a summary of a large table, so it has no rows to draw from. Give "
+            'population="model" or a function, or fit a part of the table.'
         )
     # A few rows, such as those of a rare level, cannot stand for a population.
     sandwich = scenario.findings.extras["fitted"].uncertainty.sandwich
