@@ -3,12 +3,15 @@
 import io
 
 import duckdb
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 import bothways as bw
+from bothways.data.columns import Column
 from bothways.data.rows import select
+from bothways.saving.rows import _text as saved_text
 
 PLAIN = {"approaches": "frequentist"}
 
@@ -209,6 +212,14 @@ def test_what_may_be_no_label_does_not_become_a_group(cell, saved):
 )
 def test_a_missing_code_is_a_number_in_any_spelling(text, saved):
     assert select(saved(text, missing=["-99"]), x="x")["x"].numbers().tolist() == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("likely", "cells", "numbers"), [(",", ["1.234"], [1234]), (None, ["2.500", "950"], [2.5, 950])]
+)
+def test_cells_that_were_saved_under_older_rules_keep_their_numbers(likely, cells, numbers):
+    loaded = saved_text(np.arange(len(cells)), cells, None, None, likely, categorical=False)
+    assert Column("x", loaded, str).numbers().tolist() == numbers
 
 
 def test_numbers_with_flags_are_no_factor():

@@ -120,6 +120,8 @@ class Groups:
     by: By = None
     baseline: str | None = None
     """After --by: compare each group with the one that has this label."""
+    paired: Annotated[bool, Parameter(show_default=False)] = False
+    """After --baseline: the groups' rows come in pairs, which --cluster names."""
     pool: Annotated[bool, Parameter(show_default=False)] = False
     """After --by: let the groups learn from each other."""
     pool_prior: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
@@ -134,11 +136,17 @@ class Groups:
             raise InputError("--pool-prior and --show are for pooled groups. Give --pool as well.")
         if self.baseline is not None and self.by is None:
             raise InputError("--baseline names one of the groups of --by. Give --by as well.")
+        if self.paired and self.baseline is None:
+            raise InputError("--paired is for comparing groups. Give --by and --baseline as well.")
 
     def chained(self, result: "bw.Result") -> "bw.Result":
         if self.pool:
             return part_of(bw.pool(result, priors=pool_priors(self.pool_prior)), self.show)
-        return result if self.baseline is None else bw.compare(result, baseline=self.baseline)
+        return (
+            result
+            if self.baseline is None
+            else bw.compare(result, baseline=self.baseline, paired=self.paired)
+        )
 
 
 @Parameter(name="*", group=_RUN)

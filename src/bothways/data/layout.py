@@ -16,9 +16,10 @@ _BRACKETED = re.compile(r"[(\[].*[^\W\d].*[)\]]")
 _UNIT = re.compile(r"(?![<>#?+.-])(\D|(?<=[a-z^])\d(?!\d)){1,20}")
 # Without one of these, a row may be data whose numbers are "pending" or "(not set)".
 _KNOWN_UNIT = re.compile(
-    r".*[/%‰°µμ$€£¥].*|[(\[]?([kMGdcmunp]?(g|m[23]?|[lL]|s|mol|Hz|Pa|V|A|W|Wh|J|B|cal|K|N|IU|U)|mmHg|bpm|ppm|USD|EUR"
-    r"|GBP|CHF|(?i:h|d|t|n|lb|oz|ft|in|mi|sec|second|min|minute|hr|hour|day|week|month|yr|year|count|point|unit"
-    r"|score|percent|dollar|euro|number|deg|degree|gram|meter|metre)s?)[)\]]?"
+    r".*[/%‰°µμ$€£¥].*|[(\[]?([kmgdcunp]?(g|m[23]?|l|s|mol|hz|pa|v|a|wh?|j|b|cal|k|n|i?u)|mmhg|bpm|ppm|usd|eur"
+    r"|gbp|chf|(h|d|t|lb|oz|ft|in|mi|sec|second|min|minute|hr|hour|day|week|month|yr|year|count|point|unit"
+    r"|score|percent|dollar|euro|number|deg|degree|gram|meter|metre)s?)[)\]]?",
+    re.IGNORECASE,
 )
 _DATE = re.compile(r"\d{1,4}[-/.:]\d\d?[-/.:]\d.*")
 

@@ -177,7 +177,8 @@ def with_table(data: object, arguments: Mapping[str, object]) -> tuple[Selection
 def _columns_in_by(by: Any, names: Sequence[str]) -> Sequence[str]:
     """Empty if `by` is one column, or the rows' own labels."""
     if isinstance(by, str) and "," in by and folded(by) not in map(folded, names):
-        by = by.split(",")  # as typed in a shell
+        parts = by.split(",")  # as typed in a shell
+        return parts if set(map(folded, parts)) & set(map(folded, names)) else ()
     if not isinstance(by, list | tuple) or len(by) > MOST_COLUMNS_IN_BY or set(map(type, by)) != {str}:
         return ()
     known = set(map(folded, names))

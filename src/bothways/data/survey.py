@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from bothways.data.scan import LENIENCIES
@@ -25,15 +25,16 @@ class Survey:
     def of(cls, path: Path, head: int) -> Survey:
         """The first `head` bytes are not searched for totals."""
         seen: set[str] = set()
-        totals: dict[bytes, list[str]] = {b"otal": [], b"OTAL": []}
+        totals: dict[bytes, list[str]] = {b"Total": [], b"TOTAL": [], b"Subtotal": []}
         with path.open("rb") as stream:
             at = stream.seek(len(stream.readline(_LONGEST_LINE).partition(b"\r")[0]))
             while block := stream.read(_BLOCK) + stream.readline(_LONGEST_LINE):
                 seen.update(sign for sign in LENIENCIES if sign[0].encode() in block)
                 for word, lines in totals.items():
-                    lines += islice(_lines_with(word, block, max(head - at, 0)), _MOST_TOTALS - len(lines))
+                    found = _lines_with(word, block, max(head - at, 0)) if word[:1] in block else ()
+                    lines += islice(found, _MOST_TOTALS - len(lines))
                 at += len(block)
-        return cls([sign for sign in LENIENCIES if sign in seen], [*totals[b"otal"], *totals[b"OTAL"]])
+        return cls([sign for sign in LENIENCIES if sign in seen], list(chain(*totals.values())))
 
 
 def _lines_with(word: bytes, block: bytes, at: int) -> Iterator[str]:

@@ -47,6 +47,8 @@ class Call:
         The user's names for what was measured and for its groups, if there are any.
     where
         The condition on its rows, which holds for the rows that are added too.
+    updated
+        Whether data were added to it, or to a result behind it.
     """
 
     text: str
@@ -55,6 +57,7 @@ class Call:
     by: str = ""
     software: str = SOFTWARE
     where: str | None = None
+    updated: bool = False
 
 
 def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
@@ -145,6 +148,7 @@ def _stamped(
         _listed((each.columns for each in parents), " against ") or _listed(columns),
         _listed(each.by for each in parents) or writer.name(keywords.get("by")),
         where=where,
+        updated=start.endswith(".update") or any(each.updated for each in parents),
     )
     return made
 

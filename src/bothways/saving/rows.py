@@ -75,10 +75,10 @@ def _text(
     codes: Integers, texts: Sequence[str], decimal: Any, percent: Any, likely: Any, **rest: Any
 ) -> Text:
     require_codes(codes, len(texts))
-    # These cells were fitted once, and must mean what they did then, when format 1 had other rules: a likely
-    # comma settled 1.234 too, and numbers with flags were categories.
-    if likely == "," and decimal is None and "." not in marks_shown(texts):
-        decimal = ","
+    # These cells were fitted once, and must mean what they did then. In format 1 the likely mark, or else
+    # the point, settled whatever their own text left open, and numbers with flags were categories.
+    if decimal is None and likely != ".," and not marks_shown(texts):
+        decimal = likely or "."
     rest["categorical"] |= bool(flagged_among(texts))
     return Text(codes, texts, Notation(decimal, percent, likely), **rest)
 

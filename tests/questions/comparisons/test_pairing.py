@@ -1,5 +1,7 @@
 """Rows are matched by their identity. SciPy's paired t test is the authority."""
 
+import json
+
 import dask.dataframe as dd
 import duckdb
 import numpy as np
@@ -10,6 +12,7 @@ from pytest import approx
 from scipy.stats import ttest_rel
 
 import bothways as bw
+from bothways.cli.main import main
 from bothways.data import large
 from bothways.data.memory import QueryTable
 
@@ -40,6 +43,14 @@ def test_pairs_follow_their_clusters_in_any_order():
     shuffled = WIDE.sample(frac=1, random_state=3)
     resampled = bw.bootstrap("mean", "after", data=shuffled, cluster="id", **PLAIN)
     assert_pairs(paired(resampled, mean("before", data=WIDE, cluster="id")))
+
+
+def test_long_data_are_paired_in_the_shell(tmp_path, capsys):
+    LONG.to_csv(path := tmp_path / "long.csv", index=False)
+    options = "--by time --baseline before --paired --cluster id --approaches frequentist --json"
+    main(["mean", "y", "--data", str(path), *options.split()])
+    row = json.loads(capsys.readouterr().out)["rows"][0]
+    assert row["p_value"] == approx(ttest_rel(WIDE.after, WIDE.before).pvalue)
 
 
 def test_rows_without_a_partner_are_counted():
