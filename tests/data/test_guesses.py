@@ -87,6 +87,13 @@ def test_the_margins_of_a_pivot_table_are_in_its_index(aggregate):
         bw.mean("u", data=long.pivot_table("x", "g", "h", aggfunc=aggregate, margins=True), **PLAIN)
 
 
+def test_a_column_of_a_crosstab_has_its_margin():
+    counts = pd.crosstab(pd.Series(list("aabbbc")), pd.Series([0, 1, 1, 0, 1, 1]), margins=True)
+    with pytest.raises(bw.InputError, match=r'"All" marks.*to_numpy'):
+        bw.proportion(counts[1], counts["All"])
+    assert bw.proportion(counts[1].drop("All"), counts["All"].drop("All")).n == 6
+
+
 def test_a_total_can_be_left_out(saved):
     text = "g,x\na,1\nb,2\nTotal,3\n"
     for result in (

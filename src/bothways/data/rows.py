@@ -22,6 +22,7 @@ from bothways.data.memory import QueryTable
 from bothways.data.sequences import cells_of, is_single
 from bothways.data.subset import Texts
 from bothways.data.tables import by_position, open_table
+from bothways.data.totals import REPORT_ROWS, has_suspects, refuse_totals
 from bothways.errors import InputError, quoted
 from bothways.records import Note
 
@@ -121,7 +122,11 @@ def select(data: object, /, **arguments: object) -> Rows:
         given = dict(in_one_order(given))
         index = next((each for each in map(index_of, given.values()) if each is not None), None)
         rows = assembled(given, {})
-        return rows if index is None else replace(rows, index=index)
+        if index is None:
+            return rows
+        if index.dtype.kind == "O" and index.nlevels == 1 and len(index) == len(rows.kept) <= REPORT_ROWS:
+            _refuse_margins(rows, index)
+        return replace(rows, index=index)
     named = named_columns(given)
     columns, chosen = table.read_all(list(named.values()))
     if isinstance(by := given.get("by"), list | tuple) and len(by) < min(len(columns[0]), MOST_COLUMNS_IN_BY):
@@ -137,6 +142,18 @@ def select(data: object, /, **arguments: object) -> Rows:
     query = source if isinstance(source, QueryTable) else None
     index = next(iter(known.values())) if known else _stored_index(table, len(rows.kept))
     return replace(rows, index=index, query=query)
+
+
+def _refuse_margins(rows: Rows, index: Any) -> None:
+    """A column of a crosstab has its margin in it, which only its index shows."""
+    labels = Column("index", cells_of("index", index.tolist()), by_position("index")).take(rows.kept)
+    try:
+        refuse_totals([labels, *rows.columns.values()] if has_suspects(labels.cells) else [])
+    except InputError as error:
+        fault = str(error).partition(" Remove it")[0]
+        raise InputError(
+            f"{fault} Drop it. If it is data, pass the values alone, with .to_numpy()."
+        ) from None
 
 
 def _stored_index(table: Selection, length: int) -> StoredIndex | None:
