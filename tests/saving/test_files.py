@@ -111,8 +111,17 @@ def test_each_prior_and_posterior_has_its_place_in_the_format():
     own = {
         cls.__name__ for cls in found if cls.__module__.startswith("bothways") and not cls.__subclasses__()
     }
-    predictives = "Bernoulli Categorical BetaBinomial Poisson NegativeBinomial Multinomial DirichletMultinomial"
-    passing = {*predictives.split(), "DiscreteMixture", "CompoundCounts", "Mixtures"}
+    predictives = (
+        "Bernoulli Categorical BetaBinomial Poisson NegativeBinomial Multinomial DirichletMultinomial"
+    )
+    passing = {
+        *predictives.split(),
+        "Bernoulli",
+        "Categorical",
+        "DiscreteMixture",
+        "CompoundCounts",
+        "Mixtures",
+    }
     # Of a user's model, only the priors of independent terms are saved.
     passing |= {"DiscreteTruncated", "Ordered", "MultivariateNormal"}
     assert own - {cls.__name__ for cls, _ in distributions.KINDS.values()} == passing
