@@ -95,3 +95,13 @@ def test_monte_carlo_error_is_not_blamed_where_there_is_none(engine, method):
     result = bw.regress("y ~ x", cells, family="binomial", trials="n", method=method, engine=engine, draws=10)
     assert "differ" in result.verdict
     assert "Monte Carlo" not in result.verdict
+
+
+def test_one_look_is_assumed_of_all_that_follows_from_an_update(tmp_path):
+    bw.proportion(19, 40).update(15, 40).save(tmp_path / "a.bw")
+    updated, whole = bw.load(tmp_path / "a.bw"), bw.proportion(34, 80)
+    assert ["one look" in bw.compare((9, 60), side).verdict for side in (updated, whole)] == [True, False]
+
+
+def test_agreement_is_not_mentioned_where_nothing_can_be_trusted():
+    assert bw.proportion([10, 60], 100, errors="model").verdict.startswith("No interval here")

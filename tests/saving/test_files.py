@@ -111,9 +111,7 @@ def test_each_prior_and_posterior_has_its_place_in_the_format():
     own = {
         cls.__name__ for cls in found if cls.__module__.startswith("bothways") and not cls.__subclasses__()
     }
-    predictives = (
-        "Bernoulli Categorical BetaBinomial Poisson NegativeBinomial Multinomial DirichletMultinomial"
-    )
+    predictives = "BetaBinomial Poisson NegativeBinomial Multinomial DirichletMultinomial"
     passing = {
         *predictives.split(),
         "Bernoulli",

@@ -97,7 +97,10 @@ class Result(Presented):
     @cached_property
     def verdict(self) -> str:
         """Whether the approaches agree, why not, and which to report."""
-        return verdict(self.findings, self.settings, self._null(self.findings.terms[0]))
+        findings = self.findings
+        if self.call and self.call.updated and not findings.anytime:
+            findings = replace(findings, assumptions=[*findings.assumptions, ONE_LOOK])
+        return verdict(findings, self.settings, self._null(findings.terms[0]))
 
     def table(self) -> pd.DataFrame:
         """One row for each term and approach: term, approach, method, value, se, low, high, p_value."""
@@ -128,8 +131,6 @@ class Result(Presented):
         settings = self.settings.given(cast("Options", options))
         with reading_on(settings.execution.executor, settings.execution.threads):
             made = Result.of(self.question.extend(*arguments, **keywords), settings)
-        if not (found := made.findings).anytime:
-            made = replace(made, findings=replace(found, assumptions=[*found.assumptions, ONE_LOOK]))
         return following(made, self.call, "update", names, arguments, keywords | options)
 
     def predictive(self, *arguments: Any, approach: str = "bayesian", **keywords: Any) -> Any:

@@ -95,7 +95,14 @@ MEASURES = record(
     places=optional(CODES),
 )
 CALL = record(
-    Call, text=TEXT, left_out=each(TEXT), columns=TEXT, by=TEXT, software=TEXT, where=optional(TEXT)
+    Call,
+    text=TEXT,
+    left_out=each(TEXT),
+    columns=TEXT,
+    by=TEXT,
+    software=TEXT,
+    where=optional(TEXT),
+    updated=optional(FLAG).through(bool, bool),
 )
 DETAILS = record(
     Details,
