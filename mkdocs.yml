@@ -62,7 +62,10 @@ nav:
       - Regression: regression.md
       - Mixed models: mixed-models.md
       - Ridge and lasso: shrinkage.md
-      - Your own models: own-models.md
+  - Your own models:
+      - A tutorial: own-models-tutorial.md
+      - Rules and limits: own-models.md
+      - From Stan, PyMC and emcee: own-models-compared.md
   - Judging an answer:
       - Which answer to trust: verdict.md
       - Checks: checks.md

@@ -47,15 +47,17 @@ def numpyro_sampler(problem: Problem, *, dense: bool = False, warm_up: int = 500
     return numpyro_chains(model, (problem.matrix, problem.outcomes), dense=dense, warm_up=warm_up)
 
 
-def numpyro_chains(model, arrays, *, dense: bool = False, warm_up: int = 500) -> Sampler:
-    """Of any model that takes `arrays`. Sites whose names start with "_" are left out of the draws."""
+def numpyro_chains(model, arrays, *, dense: bool = False, warm_up: int = 500, names=None) -> Sampler:
+    """Of any model that takes `arrays`. The draws are of `names`, or of all sites that start with no "_"."""
     import jax
     from numpyro.infer import MCMC, NUTS
 
     def chain(key, *arrays):
         mcmc = MCMC(NUTS(model, dense_mass=dense), num_warmup=warm_up, num_samples=DRAWS, progress_bar=False)
         mcmc.run(key, *arrays)
-        return jax.numpy.column_stack([each for name, each in mcmc.get_samples().items() if name[0] != "_"])
+        found = mcmc.get_samples()
+        kept = names or [name for name in found if name[0] != "_"]
+        return jax.numpy.hstack([found[name].reshape(DRAWS, -1) for name in kept])
 
     # MCMC.run traces and compiles anew on every call, unless the whole of it is compiled.
     arrays = [jax.numpy.asarray(each, dtype=float) for each in arrays]
@@ -85,12 +87,12 @@ def nutpie_sampler(problem: Problem, *, low_rank: bool = False) -> Sampler:
     return nutpie_chains(model, low_rank=low_rank)
 
 
-def nutpie_chains(model, *, low_rank: bool = False) -> Sampler:
-    """Of any PyMC model. Variables whose names start with "_" are left out of the draws."""
+def nutpie_chains(model, *, low_rank: bool = False, names=None) -> Sampler:
+    """Of any PyMC model. The draws are of `names`, or of all free variables that start with no "_"."""
     import nutpie
 
     compiled = nutpie.compile_pymc_model(model)
-    names = [each.name for each in model.free_RVs if each.name[0] != "_"]
+    names = names or [each.name for each in model.free_RVs if each.name[0] != "_"]
     options = {
         "cores": 1,
         "adaptation": "low_rank" if low_rank else "diag",
@@ -101,6 +103,6 @@ def nutpie_chains(model, *, low_rank: bool = False) -> Sampler:
 
     def sample(seed: int) -> np.ndarray:
         trace = nutpie.sample(compiled, chains=CHAINS, draws=DRAWS, seed=seed, **options)
-        return np.dstack([np.asarray(trace.posterior[name]) for name in names])
+        return np.dstack([np.asarray(trace.posterior[name]).reshape(CHAINS, DRAWS, -1) for name in names])
 
     return sample

@@ -15,6 +15,7 @@ SECTIONS = (
     "regression",
     "shrinkage",
     "own_models",
+    "compiled_models",
     "checks",
     "pooling",
     "mixed",

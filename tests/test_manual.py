@@ -16,7 +16,10 @@ import bothways as bw
 from bothways.results.agreement import AGAINST
 
 ROOT = Path(__file__).parents[1]
-SCRIPTS = {path.stem for path in ROOT.glob("examples/*.py")} - {"make_data"}
+SCRIPTS = {path.stem for path in ROOT.glob("examples/*.py")} - {
+    "make_data",
+    "dose_model",
+}  # The shell's tests run the model.
 STORIES = {}
 
 
