@@ -6,7 +6,7 @@ Where the bootstrap and the posterior are never recommended, they are left out.
 from functools import partial
 
 import numpy as np
-from honesty_of_samples import OPTIONS, table
+from honesty_of_samples import OPTIONS, student, table
 from honesty_scenario import Scenario
 from scipy import special, stats
 
@@ -117,10 +117,10 @@ def robust_mean(labels, values, *predictors):
     return OLS(values * 1.0, design).fit(cov_type="cluster", cov_kwds={"groups": labels}).conf_int()[-1]
 
 
-def clustered(name, labels, ask, term=None, chance=0.3):
+def clustered(name, labels, ask, term=None, chance=0.3, correlation=0.1):
     return Scenario(
         name,
-        lambda rng: outcomes(rng, labels, chance, 0.1),
+        lambda rng: outcomes(rng, labels, chance, correlation),
         lambda hits, seed: ask(hits, cluster=labels, seed=seed, **OPTIONS),
         chance,
         term,
@@ -156,7 +156,7 @@ def meta_analysis(name, errors, effects, term="overall", truth=0, **rest):
     return Scenario(
         f"pool, {term}: {name}",
         lambda rng: effects(rng, len(errors)) + errors * rng.normal(size=len(errors)),
-        lambda estimates, _: bw.pool(estimates, errors, approaches="bayesian"),
+        lambda estimates, _: bw.pool(estimates, errors),
         truth,
         term,
         peer=peer if term == "overall" else None,
@@ -168,6 +168,23 @@ def meta_analysis(name, errors, effects, term="overall", truth=0, **rest):
 def wards(rng):
     """Ten wards of twelve months each, whose counts vary three times as much as Poisson ones."""
     return rng.negative_binomial(np.repeat(rng.lognormal(np.log(10), 0.15, 10), 12) / 2, 1 / 3)
+
+
+def pooled_rows(name, draw, ask, truth, shape, **rest):
+    """The groups are the lines of what `draw` gives, and the peer is Student's t on their means."""
+    return Scenario(
+        f"pool, overall: {name}, {shape[0]} groups of {shape[1]}",
+        lambda rng: draw(rng, shape),
+        lambda rows, _: bw.pool(
+            ask(rows.ravel(), by=np.arange(rows.size) // shape[1], **CLASSICAL),
+            approaches=("frequentist", "bayesian"),
+        ),
+        truth,
+        "overall",
+        peer=lambda rows: student(rows.mean(axis=1)),
+        studies=400,
+        **rest,
+    )
 
 
 SCENARIOS = [
@@ -186,6 +203,9 @@ SCENARIOS = [
         lambda rng: (rng.choice(table("randhie").mdvis.to_numpy(), 300), np.ones(300)),
         lambda: table("randhie").mdvis.mean(),
     ),
+    rate(
+        "one of 40 rows has half the exposure", lambda rng: events(rng, np.append(np.ones(39), 45), 5, 10), 5
+    ),
     proportion("binomial, 30 rows of 50", np.full(30, 50), 0.2, 0),
     proportion("1.5 times the variance, 30 rows of 50", np.full(30, 50), 0.2, 0.01, in_ci=600),
     proportion("chances that differ, 40 rows of 4 to 283", TRIALS, 0.1, 0.05),
@@ -198,6 +218,9 @@ SCENARIOS = [
         wild=True,
     ),
     clustered("proportion: 8 clusters of 4 to 100", FEW_UNEQUAL, bw.proportion),
+    clustered(
+        "proportion: a rare outcome, 15 clusters of 30", np.arange(450) // 30, bw.proportion, None, 0.05, 0.2
+    ),
     clustered("proportion: 6 clusters of 20", np.arange(120) // 20, bw.proportion),
     clustered(
         "shares: 40 clusters of 1 to 40",
@@ -257,6 +280,17 @@ SCENARIOS = [
         0.018 / (0.018 + 0.03 * 0.98),
         "ppv",
     ),
+    pooled_rows(
+        "exponential values",
+        lambda rng, shape: rng.exponential(size=shape) * rng.lognormal(-0.045, 0.3, (shape[0], 1)),
+        bw.mean,
+        1,
+        (30, 8),
+        in_ci=60,
+    ),
+    pooled_rows(
+        "overdispersed counts", lambda rng, shape: rng.negative_binomial(1, 1 / 6, shape), bw.rate, 5, (30, 6)
+    ),
     meta_analysis(
         "5 unequal studies", np.geomspace(0.1, 1, 5), lambda rng, n: rng.normal(0, 0.5, n), wild=True
     ),
@@ -284,7 +318,7 @@ SCENARIOS = [
         "pool, spread: 10 wards of 12 overdispersed months",
         wards,
         lambda counts, _: bw.pool(
-            bw.rate(counts, by=np.arange(120) // 12, **CLASSICAL), approaches="bayesian"
+            bw.rate(counts, by=np.arange(120) // 12, **CLASSICAL), approaches=("frequentist", "bayesian")
         ),
         0.15,
         "spread",

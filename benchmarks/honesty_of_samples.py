@@ -189,8 +189,9 @@ SCENARIOS = [
     clustered_mean("8 clusters of 2 to 60", [2, 3, 5, 8, 12, 20, 35, 60], normal()),
     clustered_mean("20 clusters, one with half the rows", [5] * 19 + [95], normal()),
     clustered_mean("40 skewed clusters of 1 to 40", np.arange(1, 41), exponential()),
-    of_one("sd", "Normal", normal(), 50, 1, model=chi_squared),
+    of_one("sd", "Normal", normal(), 30, 1, model=chi_squared),
     of_one("sd", "exponential", exponential(), 40, 1),
+    of_one("sd", "outliers on both sides", with_outliers(), 100, 5.95**0.5),
     of_one("variance", "lognormal", lognormal(0.5), 100, _W * (_W - 1)),
     of_one("sd", "Engel's incomes", real("engel", "income"), 100, lambda: table("engel").income.std(ddof=0)),
     statistic(
@@ -214,6 +215,27 @@ SCENARIOS = [
         0.5**0.5,
         lambda columns: stats.pearsonr(*columns).confidence_interval(),
     ),
+    statistic(
+        "spearman",
+        "a spread that grows with x, 50 rows",
+        partial(fanning, n=50),
+        lambda: stats.spearmanr(*fanning(np.random.default_rng(0), 4_000_000)).statistic,
+        lambda columns: stats.pearsonr(*stats.rankdata(columns, axis=1)).confidence_interval(),
+    ),
+    Scenario(
+        "difference of medians: ratings from 1 to 5, 100 and 100 rows",
+        lambda rng: rng.choice([1.0, 2, 3, 4, 5], (2, 100), p=[0.1, 0.15, 0.27, 0.33, 0.15]),
+        lambda sides, _: bw.compare(
+            *(bw.bootstrap("median", side, approaches="frequentist") for side in sides)
+        ),
+        0,
+        "difference",
+        peer=lambda sides: bca(
+            lambda a, b, axis: np.median(a, axis) - np.median(b, axis), tuple(sides), paired=False
+        ),
+        studies=500,
+        in_ci=100,
+    ),
     two_means("Normal", normal(), normal(), (15, 15), clean=True),
     two_means("Normal, far apart", normal(20), normal(), (30, 300), clean=True),
     two_means("three times the SD in the small arm", normal(11, 3), normal(), (15, 100)),
@@ -222,6 +244,7 @@ SCENARIOS = [
     two_means("exponential", exponential(2), exponential(), (40, 40), "ratio"),
     two_means("RAND's visits, A/A", real("randhie", "mdvis"), real("randhie", "mdvis"), (300, 3000)),
     two_means("revenue, A/A", revenue(), revenue(), (2000, 2000), wild=True),
+    two_means("revenue, A/A", revenue(), revenue(), (60, 2000), wild=True),
     two_means("revenue, A/A", revenue(), revenue(), (1000, 9000), wild=True),
     two_means("revenue, twice the spending", revenue(times=2), revenue(), (2000, 2000), wild=True),
     two_means("revenue, twice the spending", revenue(times=2), revenue(), (1000, 9000), wild=True, in_ci=150),

@@ -106,10 +106,25 @@ def test_a_large_table_gives_the_answer_of_its_rows():
     )
 
 
-def test_coverage_draws_from_rows_that_stray_from_the_model():
-    rows = np.random.default_rng(1).negative_binomial(4, 0.5, 40)
-    found = bw.coverage(bw.rate(rows, approaches=["frequentist", "bayesian"]), studies=400, seed=1)
-    assert found["bayesian"].coverage < 0.9 < found["frequentist"].coverage
+@pytest.mark.parametrize(("ask", "exposure"), [(bw.rate, 1), (bw.proportion, 100)])
+def test_coverage_repeats_studies_that_vary_as_this_one_does(ask, exposure):
+    result = ask(MILD, exposure)
+    ratio, found = result.frequentist.se / result.bayesian.se, bw.coverage(result)
+    assert found["bayesian"].coverage == pytest.approx(2 * stats.norm.cdf(1.96 / ratio) - 1, abs=0.02)
+    assert found["frequentist"].coverage == pytest.approx(0.95, abs=0.015)
+    assert found["frequentist"].width == pytest.approx(
+        result.frequentist.high - result.frequentist.low, rel=0.02
+    )
+    both = bw.coverage(
+        bw.compare(result, result, approaches=["frequentist", "bootstrap"]), term="ratio", studies=300, seed=1
+    )
+    assert both["bootstrap"].coverage < 0.93 < both["frequentist"].coverage
+
+
+def test_many_groups_against_a_baseline_keep_their_answers():
+    rows = np.tile([0, 30, 2, 55], 8)
+    result = bw.compare(bw.rate(rows, by=np.arange(32) // 4, approaches="frequentist"), baseline=0)
+    assert {result[term].recommended for term in result} == {"frequentist"}
 
 
 def test_clusters_refuse_the_models_errors():

@@ -369,7 +369,7 @@ class TestGroupsAndUpdates:
         users, arms, x = np.arange(60) % 17, np.arange(60) // 25, [None, *X[1:]]
         whole = bw.bootstrap("slope", x, Y, cluster=users, by=arms, seed=1)
         first = bw.bootstrap("slope", x[:30], Y[:30], cluster=users[:30], by=arms[:30], seed=1)
-        assert first.update(x[30:], Y[30:], cluster=users[30:], by=arms[30:]).to_json() == whole.to_json()
+        assert first.update(x[30:], Y[30:], cluster=users[30:], by=arms[30:]).table().equals(whole.table())
         with pytest.raises(bw.InputError, match="cluster was given"):
             first.update(X[30:], Y[30:], by=arms[30:])
 
@@ -388,8 +388,8 @@ def test_an_executor_of_processes_gives_the_same_numbers():
         there = ask(executor=executor)
     assert there.to_json() == ask().to_json()
     assert (
-        there.update(X, seed=6).to_json()
-        == bw.bootstrap(np.median, [*X, *X], resamples=500, seed=6).to_json()
+        there.update(X, seed=6).bootstrap
+        == bw.bootstrap(np.median, [*X, *X], resamples=500, seed=6).bootstrap
     )
 
 

@@ -287,3 +287,32 @@ def test_the_interval_of_the_spread_takes_in_a_second_peak():
     deviance = (weights * residuals**2 - np.log(weights)).sum(axis=1) + np.log(weights.sum(axis=1))
     expected = spreads[deviance < deviance.min() + stats.chi2.ppf(0.95, 1)].max()
     assert bw.pool(estimates, errors)["spread"].frequentist.high == pytest.approx(expected, rel=0.01)
+
+
+def test_groups_that_fall_low_by_chance_get_no_more_weight(tmp_path):
+    values = np.random.default_rng(0).lognormal(size=(30, 20))
+    counts = np.rint(3 * values)
+    for ask, rows in ((bw.mean, values), (bw.rate, counts)):
+        result = bw.pool(ask(rows.ravel(), by=np.arange(600) // 20, approaches=BOTH))
+        assert result["overall"].frequentist.value == approx(rows.mean(), rel=0.02)
+        result.save(tmp_path / "pooled")
+        again = bw.prior_sensitivity(bw.load(tmp_path / "pooled"), term="overall")
+        assert again.table().equals(bw.prior_sensitivity(result, term="overall").table())
+
+
+def test_small_groups_that_vary_more_are_not_taken_for_a_spread():
+    rng, sizes = np.random.default_rng(0), np.tile([5, 40], 200)
+    groups = np.arange(400).repeat(sizes)
+    values = rng.normal(0, 0.3, 400)[groups] + rng.normal(0, np.where(sizes == 5, 3, 1)[groups])
+    spread = bw.pool(bw.mean(values, by=groups, approaches="frequentist"))["spread"].frequentist
+    assert spread.value == approx(0.3, abs=3 * spread.se)
+    assert spread.se < 0.04
+
+
+def test_long_tails_stretch_the_interval_of_the_spread_of_many_groups():
+    effects = np.random.default_rng(0).laplace(size=3000)
+    spread = bw.pool(effects, np.full(3000, 0.01))["spread"]
+    assert spread.recommended == "frequentist"
+    assert spread.frequentist.se == approx(
+        effects.std() * np.sqrt((stats.kurtosis(effects) + 2) / 12000), rel=0.02
+    )

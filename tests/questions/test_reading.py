@@ -159,7 +159,8 @@ def test_every_source_gives_the_answers_of_its_rows(tables, reduced, kind, name)
 @pytest.mark.parametrize("name", MORE)
 def test_every_question_gives_the_answers_of_its_rows(tables, reduced, name):
     source, whole = tables["parquet"]
-    assert_same(reduced(MORE[name], source), MORE[name](whole))
+    # Stand-ins keep three moments of the exposures, and a rate's degrees of freedom use the fourth.
+    assert_same(reduced(MORE[name], source), MORE[name](whole), rounding=1e-5 if name == "rate" else 1e-8)
 
 
 def fit(formula, **keywords):
@@ -283,9 +284,10 @@ def test_what_needs_the_order_of_the_rows_reads_them_again(tables, reduced):
 def test_the_shortcut_is_named_and_can_be_declined(tables, reduced):
     path = tables["parquet"][0]
     assert (
-        reduced(ask(bw.mean, "spend", shortcut=True), path).bootstrap.method == "studentized, condensed rows"
+        reduced(ask(bw.mean, "spend", shortcut=True), path).bootstrap.method
+        == "studentized, guarded, condensed rows"
     )
-    assert reduced(ask(bw.mean, "spend", shortcut=False), path).bootstrap.method == "studentized"
+    assert reduced(ask(bw.mean, "spend", shortcut=False), path).bootstrap.method == "studentized, guarded"
 
 
 def test_a_reduced_result_is_saved_and_plotted(tables, reduced, tmp_path):
@@ -354,7 +356,7 @@ def test_a_cluster_resamples_across_partitions_exactly(reduced):
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         there, groups = reduced(question, frame), reduced(ask(bw.shares, "arm"), frame)
     assert np.array_equal(here.replicates, there.replicates)
-    assert there.bootstrap.method == "studentized"
+    assert there.bootstrap.method == "studentized, guarded"
     se = approx(x.std() / np.sqrt(len(x)), rel=4 / np.sqrt(2 * RESAMPLES))
     assert (there.bootstrap.se, there.bayesian.se) == (se, se)
     assert groups["a"].posterior == bw.Beta(10_000.5, 10_000.5)

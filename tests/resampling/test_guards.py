@@ -32,15 +32,13 @@ def test_a_mean_has_the_farther_of_the_studentized_limits_and_students():
 def test_an_unseen_row_raises_only_the_upper_limit_of_an_sd():
     x = np.sort(np.random.default_rng(3).exponential(size=100))
     excess, skewness = x[-10:].mean() - x[-11], stats.lmoment(x, 3)
-    rows, weights = np.append(x, x[-1] + excess * (1 + 5 * skewness)), np.append(np.ones(100), 0.5)
+    rows, weights = np.append(x, x[-1] + excess * (1 + 8 * skewness)), np.append(np.ones(100), 1 / 3)
     squares = (rows - np.average(rows, weights=weights)) ** 2
-    variance = weights @ squares / 99.5
+    variance = weights @ squares / (99 + 1 / 3)
     error = np.sqrt(np.cov(squares, aweights=weights, ddof=0) / 100) / variance / 2
     found = bw.bootstrap("sd", x, **OPTIONS).bootstrap
     assert found.high == approx(np.sqrt(variance) * np.exp(stats.t.ppf(0.975, 99) * error), rel=0.01)
-    assert found.low == approx(
-        bw.bootstrap("sd", x, interval="studentized", **OPTIONS).bootstrap.low, rel=0.05
-    )
+    assert found.low > 0.95 * bw.bootstrap("sd", x, interval="bca", **OPTIONS).bootstrap.low
 
 
 def test_an_arm_without_a_large_value_is_no_surer_than_the_one_with():

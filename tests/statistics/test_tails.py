@@ -54,3 +54,6 @@ def test_clusters_comparisons_and_counts_have_the_note_too():
     assert not heavy(
         bw.compare(bw.mean(values + np.sin(values), **fast), bw.mean(values, **fast), paired=True)
     )
+    counts = bw.compare(bw.rate(np.rint(values), **fast), bw.rate(np.rint(CALM), **fast))
+    assert heavy(counts)[0][1].startswith("In a, 1 row")
+    assert "not assured" in counts.verdict

@@ -171,6 +171,7 @@ class Priors:
             estimates={"bayesian": found.estimates["bayesian"].take(np.array(indices))},
             details=partial(_details, found.details, indices),
             promised=False,
+            error_ratios=None,
         )
 
     def measure(self, term: str) -> Measure:

@@ -43,7 +43,7 @@ def classical_estimate(statistic: Statistic, units: Units, tail: float, null: fl
     output, linear = statistic.outputs[0], linearised(statistic, units)
     assert output.classical is not None
     if isinstance(statistic, Quantile):
-        limits = _quantile_limits(statistic, units)
+        limits = quantile_limits(statistic, units)
     elif output.classical.trials is not None:
         limits = _wilson_limits(linear.value, linear.spread, output.classical.trials, units)
     else:
@@ -110,7 +110,7 @@ def _wilson_limits(share: float, spread: Spread, trials: float, units: Units) ->
     return limits
 
 
-def _quantile_limits(quantile: Quantile, units: Units) -> Limits:
+def quantile_limits(quantile: Quantile, units: Units) -> Limits:
     if units.are_plain_rows:
         return lambda tail: (
             quantile.order_statistic(tail, upper=False),

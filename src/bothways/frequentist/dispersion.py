@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -21,7 +23,7 @@ FALSE_ALARMS = 0.001
 # Among sparse counts a few coincidences look significant, so the excess sum of squares must pass this.
 LEAST_EXCESS = 10
 # A variance is learned from so many rows, if their exposures are as evenly spread as those of so many.
-FEWEST_ROWS, FEWEST_EVEN_ROWS = 10, 4
+FEWEST_ROWS, FEWEST_EVEN_ROWS = 10, 1.25
 # Fewer rows will do if they clearly refute the model. Two that do are to be compared, not pooled.
 FEWEST_REFUTING_ROWS = 3
 # An estimated variance widens an interval by t / z, taken at this tail so that no count depends on `level`.
@@ -51,10 +53,41 @@ class Scatter(NamedTuple):
     fourth: Floats
 
     @classmethod
-    def of_single_rows(cls, counts: Counts) -> Scatter:
-        zeros, ones = (np.broadcast_to(constant, len(counts)) for constant in (0.0, 1.0))
-        rows = counts.exposure > isinstance(counts, BinomialCounts)
-        return cls(rows.astype(float), zeros, zeros, ones, ones, ones)
+    def of(
+        cls,
+        counts: Counts,
+        codes: Integers,
+        totals: Counts,
+        repeats: Floats | None = None,
+        within: Floats | None = None,
+    ) -> Scatter:
+        """By group, from entries that have these `counts` and `codes` and add up to the groups' `totals`.
+
+        `within` has a line for each entry, with the scatter of the rows that were merged into it, or NaN.
+        """
+
+        def summed(values: Floats) -> Floats:
+            values = values if repeats is None else values * repeats
+            return np.asarray(np.bincount(codes, values) if len(totals) > 1 else [values.sum()], dtype=float)
+
+        own = codes if len(totals) > 1 else slice(None)
+        share = counts.exposure / np.where(totals.exposure > 0, totals.exposure, 1)[own]
+        residual, square = counts.events - totals.events[own] * share, share * share
+        rows = (counts.exposure > isinstance(counts, BinomialCounts)).astype(float)
+        if within is None:
+            parts = rows, residual * residual, residual * share, square, square * share, square * square
+        else:
+            inner = cls(*np.where(np.isnan(within.T), np.broadcast_arrays(rows, 0, 0, 1, 1, 1), within.T))
+            crossed = inner.crossed + residual * inner.second
+            parts = (
+                inner.rows,
+                inner.squares + residual * (inner.crossed + crossed),
+                share * crossed,
+                square * inner.second,
+                square * share * inner.third,
+                square * square * inner.fourth,
+            )
+        return cls(*map(summed, parts))
 
     @property
     def can_teach(self) -> Booleans:
@@ -68,33 +101,13 @@ class Scatter(NamedTuple):
         rarer = np.minimum(totals.events, totals.exposure - totals.events)
         return self.squares / (1 - rarer / totals.exposure), rarer
 
-    def common_ratio(self, totals: Counts, among: Booleans) -> float:
-        """The variance of some groups' rows over the model's; 1 if they are too few to tell."""
+    def common_ratio(self, totals: Counts) -> tuple[float, float]:
+        """The variance of all groups' rows over the model's, and about its degrees of freedom."""
         squares, total = self.as_poisson(totals)
-        telling = among & (self.rows > 1) & (total > 1) & (self.second < 1)
-        if (degrees := 1 / self.second[telling] - 1).sum() < FEWEST_ROWS:
-            return 1.0
-        return float(np.average((squares / (total * (1 - self.second)))[telling], weights=degrees))
-
-    def pooled(self, counts: Counts, codes: Integers, totals: Counts, repeats: Floats | None) -> Scatter:
-        """By group, from entries that have these `counts` and `codes` and add up to the groups' `totals`."""
-
-        def summed(values: Floats) -> Floats:
-            values = values if repeats is None else values * repeats
-            return np.asarray(np.bincount(codes, values) if len(totals) > 1 else [values.sum()], dtype=float)
-
-        own = codes if len(totals) > 1 else slice(None)
-        share = counts.exposure / np.where(totals.exposure > 0, totals.exposure, 1)[own]
-        residual, square = counts.events - totals.events[own] * share, share * share
-        crossed = self.crossed + residual * self.second
-        return Scatter(
-            summed(self.rows),
-            summed(self.squares + residual * (self.crossed + crossed)),
-            summed(share * crossed),
-            summed(square * self.second),
-            summed(square * share * self.third),
-            summed(square * square * self.fourth),
-        )
+        if not (telling := (self.rows > 1) & (total > 1) & (self.second < 1)).any():
+            return 1.0, 0.0
+        ratios, degrees = (squares / (total * (1 - self.second)))[telling], 1 / self.second[telling] - 1
+        return float(np.average(ratios, weights=degrees)), float(degrees.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +158,14 @@ class Dispersion:
 
     @classmethod
     def joined(cls, parts: Sequence[Dispersion]) -> Dispersion:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*(part.columns for part in parts), strict=True)))
+
+    @property
+    def columns(self) -> tuple[Floats, Floats, Floats]:
+        return self.ratio, self.degrees_of_freedom, self.refuting
 
     def take(self, indices: Integers | Booleans) -> Dispersion:
-        return Dispersion(*(column[indices] for column in vars(self).values()))
+        return Dispersion(*(column[indices] for column in self.columns))
 
     def ignored(self) -> Dispersion:
         return replace(Dispersion.none(len(self.ratio)), refuting=self.refuting)
@@ -159,12 +176,21 @@ class Dispersion:
         return np.asarray(~np.isnan(self.refuting) & (self.ratio == 1))
 
     @property
+    def error_ratios(self) -> Floats | None:
+        """Each robust standard error over the model's, as `Findings` has them."""
+        return np.where(self.ratio > 1, np.sqrt(self.ratio), np.nan) if (self.ratio > 1).any() else None
+
+    @cached_property
     def widening(self) -> Floats:
         return np.asarray(special.stdtrit(self.degrees_of_freedom, USUAL_TAIL) / special.ndtri(USUAL_TAIL))
 
+    @property
+    def factor(self) -> Floats:
+        return np.where(self.ratio > 1, self.ratio * self.widening**2, 1)
+
     def effective(self, totals: SomeCounts) -> SomeCounts:
         """The counts that would say as much if they followed the model (Korn and Graubard 1998)."""
-        factor = np.where(self.ratio > 1, self.ratio * self.widening**2, 1)
+        factor = self.factor
         return type(totals)(totals.events / factor, totals.exposure / factor)
 
     def of_sum(self, variances: Floats) -> Dispersion:
@@ -173,15 +199,21 @@ class Dispersion:
         degrees = 1 / (shares**2 / self.degrees_of_freedom).sum(keepdims=True)
         return Dispersion(np.array([shares @ self.ratio]), degrees, np.full(1, np.nan))
 
-    def studentized(self, interval: Callable[[Floats], Estimates], tail: float) -> Estimates:
+    def studentized(self, interval: Callable[[Floats | float], Estimates], tail: float) -> Estimates:
         """An `interval` of the `effective` counts, at the tail that gives it Student's t at any level."""
         degrees, widening = self.degrees_of_freedom, self.widening
-        found = interval(special.ndtr(np.fmax(special.stdtrit(degrees, tail) / widening, -_FARTHEST_Z)))
-        return replace(
-            found,
-            se=found.se / widening,
-            p_value=2 * special.stdtr(degrees, special.ndtri(found.p_value / 2) * widening),
-            method=found.method + ROBUST,
+        if math.isclose(tail, USUAL_TAIL):
+            found = interval(tail)
+        else:
+            found = interval(special.ndtr(np.fmax(special.stdtrit(degrees, tail) / widening, -_FARTHEST_Z)))
+        return Estimates.of(
+            # A method that many terms share stays one text.
+            (found.method if found.method.strides[0] else found.method[:1]) + ROBUST,
+            found.value,
+            found.se / widening,
+            found.low,
+            found.high,
+            2 * special.stdtr(degrees, special.ndtri(found.p_value / 2) * widening),
         )
 
 
@@ -192,5 +224,6 @@ def clear_ratio(squares: Floats, mean: Floats, variance: Floats, tests: int = 1)
     The sum is referred to the scaled chi-squared with the same mean and variance.
     """
     ratio, df = squares / mean, 2 * mean**2 / variance
-    significant = special.chdtrc(df, df * ratio) < FALSE_ALARMS / tests
-    return np.where(significant & (ratio > LEAST_RATIO) & (squares - mean > LEAST_EXCESS), ratio, np.nan)
+    large = (ratio > LEAST_RATIO) & (squares - mean > LEAST_EXCESS)
+    chance = special.chdtrc(df, df * ratio, where=large, out=np.ones(np.shape(ratio)))
+    return np.where(chance < FALSE_ALARMS / tests, ratio, np.nan)

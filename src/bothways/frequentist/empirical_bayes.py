@@ -8,7 +8,7 @@ Student's interval from the groups' estimates.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from bothways.arrays import Floats
 from bothways.distributions.flat import Flat
 from bothways.distributions.parameters import Numbers
 from bothways.distributions.tabulated import LINKS, Tabulated
+from bothways.frequentist.residuals import ResidualShape, power_sums
+from bothways.models.pooling.group_likelihoods import CountGroups
 from bothways.models.pooling.population import Evidence, Population
 from bothways.records import Estimates
 from bothways.roots import find_root
@@ -25,6 +27,7 @@ from bothways.roots import find_root
 METHOD = "empirical Bayes"
 # On the logit or log scale, where fewer than two groups bound the spread.
 LARGEST_SPREAD = 10.0
+FEWEST_FOR_A_SHAPE, FEWEST_EVENTS = 20, 10
 _PATH_POINTS = 128
 
 
@@ -91,4 +94,50 @@ def _spread(population: Population, tail: float) -> tuple[Floats, Estimates]:
         # A likelihood that rules out neither end, as with one trial in each group, has no peak to speak of.
         return position, Estimates.of("not estimable", np.nan)
     se = (above - below) / 2 if position[0] > 0 and np.isfinite(above) else np.nan
-    return position, Estimates.of("REML, likelihood ratio interval", value, se, low, high)
+    estimate = Estimates.of("REML, likelihood ratio interval", value, se, low, high)
+    if has_many_groups(population.evidence) and 0 < estimate.value[0] < np.inf:
+        estimate = _for_any_shape(estimate, population.evidence, tail)
+    return position, estimate
+
+
+def has_many_groups(evidence: Evidence) -> bool:
+    """Whether they are enough to show the shape of their population."""
+    return bool(evidence.repeats.sum() >= FEWEST_FOR_A_SHAPE)
+
+
+def _for_any_shape(spread: Estimates, evidence: Evidence, tail: float) -> Estimates:
+    """The interval of the spread, stretched as that of an SD is by tails longer than the Normal's.
+
+    The shape is that of the groups' standardised distances from the centre, each weighted by what it says
+    of the spread. The stretch is on the log scale of the total variance, where the error is about constant.
+    """
+    (estimates, errors), centre = evidence.groups.rough, evidence.rough(spread.value)[0]
+    totals = np.hypot(errors, spread.value)
+    weights = (totals.min() / totals) ** 4
+    if isinstance(groups := evidence.groups, CountGroups):
+        # The logs of small counts are skewed by themselves, which their exact likelihood allows for.
+        typical = LINKS[groups.link].inverse(-np.abs(centre) if groups.link == "logit" else centre)
+        weights = weights * (groups.exposure * typical >= FEWEST_EVENTS)
+    if not weights.any():
+        return spread
+    frequencies = evidence.repeats * weights
+    frequencies *= frequencies.sum() / (frequencies @ weights)
+    shape = ResidualShape.of(power_sums((estimates - centre) / totals, frequencies))
+    if shape.count < FEWEST_FOR_A_SHAPE / 2:
+        return spread
+    normal = ResidualShape(shape.count, 0, 0)
+    own, usual = (
+        each.sd_estimate("", 1, each.log_sd_error(each.count), np.inf, tail) for each in (shape, normal)
+    )
+    stretches = np.fmax(np.log([own.low, own.high]) / np.log([usual.low, usual.high]), 1)
+    error, limits = evidence.typical_error, np.array([spread.low, spread.high])
+    total = np.hypot(spread.value, error)
+    moved = total * (np.hypot(limits, error) / total) ** stretches
+    low, high = np.where(stretches > 1, moved * np.sqrt(np.fmax(1 - (error / moved) ** 2, 0)), limits)
+    return replace(
+        spread,
+        se=spread.se * stretches[0],
+        low=low,
+        high=high,
+        method=spread.method + ", robust to long tails",
+    )

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from bothways.arrays import Floats
 from bothways.frequentist.classical import Linearised, inverted
 from bothways.records import Estimates
-from bothways.statistics.contrasts import Contrast
-from bothways.statistics.limits import Limits, Musts, delta_limits
+from bothways.statistics.contrasts import Contrast, recovered
+from bothways.statistics.limits import Limits, Musts, delta_limits, hull
 from bothways.statistics.precision import ROUNDING
 from bothways.statistics.scales import LOG, LOGIT, PLAIN, Scale
 from bothways.statistics.units import Spread, Units, welch
@@ -25,6 +26,8 @@ class TwoSamples:
     ----------
     units
         Of the rows that both `influence`s are over; None if the sides are independent.
+    own_limits
+        Each side's interval, where its standard error may say too little. The contrast reaches to these.
     """
 
     a: Linearised
@@ -32,6 +35,7 @@ class TwoSamples:
     units: Units | None
     scales: tuple[Scale, Scale]
     method: str
+    own_limits: tuple[Limits, Limits] | None = None
 
     @property
     def positive(self) -> bool:
@@ -50,6 +54,12 @@ class TwoSamples:
             method, limits = f"{self.method}, log scale", delta_limits(LOG, value, spread)
         else:
             method, limits = f"{self.method}, Fieller", self._fieller()
+        if self.own_limits is not None:
+            scale = LOG if contrast.is_ratio and value > 0 else PLAIN
+            limits = hull(
+                limits, recovered(contrast, scale, (a, self.own_limits[0]), (b, self.own_limits[1]))
+            )
+            method += ", widened for ties"
         return inverted(method, value, spread.se, limits, musts, tail, contrast.no_effect)
 
     def spread(self, by_a: float, by_b: float) -> Spread:
@@ -84,3 +94,17 @@ class TwoSamples:
             return ratio + centre - reach, ratio + centre + reach
 
         return limits
+
+
+def limits_of_constant(value: float, units: int, others: Floats) -> Limits:
+    """For a mean whose `units` all have one `value`, beside a side with `others`.
+
+    A share of the population as large as the exact limit for none in so many may be like those that differ.
+    """
+    gap = others[others != value].mean() - value
+
+    def limits(tail: float) -> tuple[float, float]:
+        low, high = sorted((value, value - gap * math.expm1(math.log(tail) / units)))
+        return low, high
+
+    return limits

@@ -139,12 +139,9 @@ def _by_totals(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> bool:
 
 def _of_counts(a: OfCounts[Any], b: OfCounts[Any], paired: bool) -> Comparison:
     totals = counts_comparison(a, b, paired)
-    if not isinstance(totals, Independent):
+    if not (isinstance(totals, Independent) and totals.is_refuted):
         return totals
-    by_rows = not paired and all(side.can_resample_rows[0] for side in (a, b))
-    if totals.is_refuted or (by_rows and (a.strays_from_model or b.strays_from_model)):
-        return Overdispersed(totals, by_rows)
-    return totals
+    return Overdispersed(totals, not paired and all(side.can_resample_rows[0] for side in (a, b)))
 
 
 def _side(argument: str, value: object) -> Question:
@@ -180,6 +177,7 @@ def _against_baseline(result: object, baseline: object, paired: bool) -> Against
 
 
 def _label(baseline: object, labels: list[str]) -> str:
+    baseline = ": ".join(map(str, baseline)) if isinstance(baseline, tuple | list) else baseline
     if (text := str(baseline)) in labels:
         return text
     if isinstance(baseline, float):

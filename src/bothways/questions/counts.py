@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Self, TypeVar
 
 import numpy as np
@@ -13,17 +14,16 @@ import numpy as np
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.bayesian.posteriors import Posteriors
 from bothways.errors import InputError, one_of
-from bothways.frequentist.dispersion import FEWEST_REFUTING_ROWS, LEAST_RATIO, Dispersion, Scatter
+from bothways.frequentist.dispersion import FEWEST_REFUTING_ROWS, FEWEST_ROWS, Dispersion, Scatter
 from bothways.models.sufficient import BinomialCounts, Counts
 from bothways.questions.conjugate import FEWEST_PROMISED_ROWS, Conjugate, Resampled
 from bothways.questions.count_notes import count_notes, coverage_notes
-from bothways.questions.heavy_tails import heavy_tail_notes
+from bothways.questions.heavy_tails import MOST_SKEW, heavy_tail_notes
 from bothways.questions.repeat.counts import one_count
+from bothways.questions.sample import Sample
 from bothways.records import (
-    CLASSICAL_FIRST,
     INDEPENDENT_CLUSTERS,
     INDEPENDENT_ROWS,
-    ROWS_FIRST,
     Approach,
     Estimates,
     Findings,
@@ -39,7 +39,8 @@ SomeCounts = TypeVar("SomeCounts", bound=Counts)
 
 # Fewer rows say too little of their own spread to be resampled.
 FEWEST_RESAMPLED_ROWS = 10
-WITHOUT_BOOTSTRAP: tuple[Approach, ...] = ("frequentist", "bayesian")
+# Where a row or two have most of the exposure, little shows how much such rows vary.
+FEWEST_PROMISED_EVEN_ROWS = 4
 
 _DEGENERATE = "Nearly every resample gives the same value, so the bootstrap has no interval."
 _ALLOWED_FOR = (
@@ -60,9 +61,12 @@ class OfCounts(Conjugate[SomeCounts]):
     ----------
     robust
         Whether the frequentist interval allows for the rows' own variance.
+    supposed
+        For a simulated total, which has no rows, the dispersion of the study that it repeats.
     """
 
     robust: bool = field(default=True, kw_only=True)
+    supposed: Dispersion | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def interval(self, totals: SomeCounts, tail: Floats | float) -> Estimates:
@@ -71,10 +75,7 @@ class OfCounts(Conjugate[SomeCounts]):
     @cached_property
     def scatter(self) -> Scatter:
         sample = self.sample
-        within = Scatter.of_single_rows(sample.rows)
-        if (kept := sample.scatter) is not None:
-            within = Scatter(*np.where(np.isnan(kept.T), within, kept.T))
-        return within.pooled(sample.rows, sample.codes, sample.totals, sample.repeats)
+        return Scatter.of(sample.rows, sample.codes, sample.totals, sample.repeats, sample.scatter)
 
     @cached_property
     def can_vary(self) -> bool:
@@ -91,21 +92,14 @@ class OfCounts(Conjugate[SomeCounts]):
     def dispersion(self) -> Dispersion:
         """Of each group's total."""
         if not self.can_vary:
-            return Dispersion.none(self.sample.groups)
+            return self.supposed or Dispersion.none(self.sample.groups)
         found = Dispersion.of(self.scatter, self.sample.totals)
         return found if self.robust else found.ignored()
 
-    @property
+    @cached_property
     def refuted(self) -> Booleans:
         """Where a group's rows clearly vary more than the model allows."""
         return ~np.isnan(self.dispersion.refuting)
-
-    @property
-    def strays_from_model(self) -> bool:
-        """Whether studies that follow the model would be unlike this one, of a single group."""
-        return bool(
-            self.refuted[0] or (self.dispersion.ratio[0] > LEAST_RATIO and self.sample.merged is None)
-        )
 
     def summed(self) -> Self:
         summed = self.sample.summed()
@@ -117,26 +111,47 @@ class OfCounts(Conjugate[SomeCounts]):
         findings = super().analyse(settings)
         if self.sample.cluster is not None:
             return findings
-        promised = "frequentist" in settings.approaches and self.promised
-        return replace(findings, preference=self.preference, promised=promised, assumptions=self.assumptions)
+        return replace(
+            findings,
+            assumptions=self.assumptions,
+            promised="frequentist" in settings.approaches and self.promised,
+            error_ratios=self.dispersion.error_ratios,
+        )
 
     @property
     def can_resample_rows(self) -> Booleans:
         return (self.sample.sizes >= FEWEST_RESAMPLED_ROWS) & (self.sample.merged is None)
 
     @property
-    def preference(self) -> Sequence[Approach]:
-        """A bootstrap of totals that the rows refute has no place in it."""
-        if not self.refuted.any():
-            return CLASSICAL_FIRST
-        if not self.can_resample_rows[self.refuted].all():
-            return WITHOUT_BOOTSTRAP
-        return CLASSICAL_FIRST if self.robust else ROWS_FIRST
-
-    @property
     def promised(self) -> Booleans | bool:
         """Where the coverage study backs the frequentist interval."""
-        return not self.refuted.any() or ~self.refuted | (self.sample.sizes >= FEWEST_PROMISED_ROWS)
+        if not self.can_vary:
+            return True
+        even = (self.scatter.second * FEWEST_PROMISED_EVEN_ROWS <= 1) | (self.scatter.rows < FEWEST_ROWS)
+        if not self.refuted.any():
+            return even
+        if self.sample.merged is not None:
+            return even & ~self.refuted
+        sample, residuals = self.sample, self._standard_residuals
+        skews = np.bincount(
+            sample.codes, residuals**2 * residuals * (1 if sample.repeats is None else sample.repeats)
+        )
+        backed = ~self.dispersion.is_unmet & (sample.sizes >= FEWEST_PROMISED_ROWS) & (skews**2 < MOST_SKEW)
+        return np.asarray(even & (backed | ~self.refuted))
+
+    @cached_property
+    def _standard_residuals(self) -> Floats:
+        """Of each row in a group that refutes the model, scaled so that the group's squares add up to 1."""
+        sample = self.sample
+        residuals = sample.rows.events - sample.rows.exposure * sample.totals.estimate()[0][sample.codes]
+        return np.asarray(residuals * np.where(self.refuted, self.scatter.squares**-0.5, 0)[sample.codes])
+
+    def heavy_tails(self) -> list[Note]:
+        if (sample := self.sample).merged is not None or not self.refuted.any():
+            return []
+        return heavy_tail_notes(
+            self._standard_residuals**2, sample.codes, sample.sizes, sample.repeats, self.terms
+        )
 
     @property
     def assumptions(self) -> Sequence[str]:
@@ -147,34 +162,45 @@ class OfCounts(Conjugate[SomeCounts]):
         if not self.can_vary:
             learned = binomial and sample.n > sample.groups
         else:
-            learned = self.robust and bool((self.scatter.can_teach | (self.dispersion.ratio > 1)).all())
+            allowed = self.robust & (self.scatter.can_teach | (self.dispersion.ratio > 1))
+            learned = bool((allowed | (self.refuted & self.can_resample_rows)).all())
         return (INDEPENDENT_ROWS if learned else "independent trials" if binomial else "independent events",)
 
     def frequentist(self, totals: SomeCounts, settings: Settings) -> Estimates:
-        return self.interval(totals, settings.tail)
+        if self.supposed is None:
+            return self.interval(totals, settings.tail)
+        return self._robust(totals, self.supposed, settings)
 
     def frequentist_by_group(self, settings: Settings) -> Estimates:
         if not (varied := self.dispersion.ratio > 1).any():
             return super().frequentist_by_group(settings)
-        dispersion, totals = self.dispersion.take(varied), self.sample.totals
-        robust = dispersion.studentized(
-            partial(self.interval, dispersion.effective(totals.take(varied))), settings.tail
+        robust = self._robust(self.sample.totals.take(varied), self.dispersion.take(varied), settings)
+        if varied.all():
+            return robust
+        return super().frequentist_by_group(settings).replaced(np.flatnonzero(varied), robust)
+
+    def _robust(self, totals: SomeCounts, dispersion: Dispersion, settings: Settings) -> Estimates:
+        found = dispersion.studentized(partial(self.interval, dispersion.effective(totals)), settings.tail)
+        return replace(found, value=totals.estimate()[0])
+
+    def with_events(self, events: float) -> Self:
+        """A study like this one, of a single group, with another total."""
+        totals = replace(self.sample.totals, events=np.array([events]))
+        supposed = (
+            replace(self.dispersion, refuting=np.full(1, np.nan)) if self.dispersion.ratio[0] > 1 else None
         )
-        robust = replace(robust, value=totals.estimate()[0][varied])
-        return robust if varied.all() else _with(super().frequentist_by_group(settings), varied, robust)
+        return replace(self, sample=Sample(totals), null=None, supposed=supposed)
 
     def resampled(self, settings: Settings) -> Resampled:
         """The bootstrap of the totals, but that of the rows in a group where they refute the model."""
         totals, refuted = exact_bootstrap(*self.distinct, self.terms, self.null, settings), self.refuted
-        if not refuted.any():
-            return totals
-        if not (refuted := refuted & self.can_resample_rows).any():
+        if not (refuted.any() and (refuted := refuted & self.can_resample_rows).any()):
             return totals
         by_rows = replace(self, sample=self.sample.only(refuted)).as_bootstrap()
         rows = Resampled.of(by_rows.analyse(replace(settings, approaches=("bootstrap",))))
         rows_terms = {self.terms[index] for index in np.flatnonzero(refuted).tolist()}
         return Resampled(
-            _with(totals.estimates, refuted, of_rows(rows.estimates)),
+            totals.estimates.replaced(np.flatnonzero(refuted), of_rows(rows.estimates)),
             [
                 *(note for note in totals.notes if note.term not in rows_terms),
                 *(replace(note, among=None) for note in rows.notes),
@@ -195,8 +221,8 @@ class OfCounts(Conjugate[SomeCounts]):
     def repetition(self, scenario: Scenario) -> Repetition:
         """Exact, unless the rows depend on each other, refute the model, or come from a population."""
         group = self.group(scenario.index)
-        strays = scenario.truth is None and group.strays_from_model
-        if group.sample.cluster is not None or scenario.populations or strays:
+        by_rows = scenario.truth is None and group.refuted[0]
+        if group.sample.cluster is not None or scenario.populations or by_rows:
             return super().repetition(scenario)
         return one_count(group, scenario.truth)
 
@@ -206,30 +232,40 @@ class OfCounts(Conjugate[SomeCounts]):
         return "" if self.sample.cluster is None else f" (effective size {size:,.4g})"
 
     def data_notes(self, settings: Settings) -> list[Note]:
-        sample, totals = self.sample, self.sample.totals
-        notes = count_notes(totals, self.terms, settings) + self.overdispersion_notes(self.terms)
-        if sample.merged is not None or not self.refuted.any():
-            return notes
-        residuals = sample.rows.events - sample.rows.exposure * totals.estimate()[0][sample.codes]
-        shares = residuals**2 * (self.refuted / self.scatter.squares)[sample.codes]
-        return notes + heavy_tail_notes(shares, sample.codes, sample.sizes, sample.repeats, self.terms)
+        return [
+            *count_notes(self.sample.totals, self.terms, settings),
+            *self.overdispersion_notes(self.terms, resampled=True),
+            *self.heavy_tails(),
+        ]
 
-    def overdispersion_notes(self, terms: Sequence[str]) -> list[Note]:
+    def overdispersion_notes(self, terms: Sequence[str], resampled: bool) -> list[Note]:
+        """They spare the approaches that allow for it: the bootstrap does if the rows are `resampled`."""
         if not self.refuted.any():
             return []
-        ratios, unmet = self.dispersion.refuting, self.dispersion.is_unmet
-
-        def notes(where: Booleans, advice: str, against: Approach | None) -> list[Note]:
-            return notes_with_figures(
+        ratios, notes = self.dispersion.refuting, []
+        for robust, by_rows in product((True, False), repeat=2):
+            where = self.refuted & (self.dispersion.is_unmet != robust)
+            where &= (self.can_resample_rows & resampled) == by_rows
+            advice = _ALLOWED_FOR if robust else _TOO_NARROW
+            found = notes_with_figures(
                 where,
                 terms,
                 "overdispersion",
                 f"The rows vary more than chance allows. {advice}",
-                lambda i: f"The rows' variance is {ratios[i]:,.1f} times what chance allows. {advice}",
-                against,
+                partial(_variance_text, ratios, advice),
             )
+            notes += [replace(note, spared=spared(robust, by_rows)) for note in found]
+        return notes
 
-        return notes(self.refuted & ~unmet, _ALLOWED_FOR, "bayesian") + notes(unmet, _TOO_NARROW, None)
+
+def _variance_text(ratios: Floats, advice: str, index: int) -> str:
+    return f"The rows' variance is {ratios[index]:,.1f} times what chance allows. {advice}"
+
+
+def spared(robust: bool, by_rows: bool) -> tuple[Approach, ...]:
+    """The approaches that allow for overdispersion."""
+    allowing: dict[Approach, bool] = {"frequentist": robust, "bootstrap": by_rows}
+    return tuple(approach for approach, does in allowing.items() if does)
 
 
 def is_robust(errors: object, cluster: object, method: object = None) -> bool:
@@ -239,12 +275,6 @@ def is_robust(errors: object, cluster: object, method: object = None) -> bool:
     if (chosen := one_of("errors", errors, ("robust", "model"))) == "model" and cluster is not None:
         raise InputError('errors: with cluster= they are always robust. Leave errors="model" out.')
     return chosen == "robust"
-
-
-def _with(estimates: Estimates, where: Booleans, others: Estimates) -> Estimates:
-    """The `others` take the places that are marked."""
-    places = np.where(where, len(where) + np.cumsum(where) - 1, np.arange(len(where)))
-    return Estimates.joined([estimates, others]).take(places)
 
 
 def of_rows(estimates: Estimates) -> Estimates:

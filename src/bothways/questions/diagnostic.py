@@ -179,7 +179,10 @@ class Diagnostic:
             details=partial(self._details, settings),
             n=int(sum(counts)) if counts else None,
             notes=notes,
-            assumptions=["independent validation counts, from people like those tested"],
+            assumptions=[
+                "validation counts from people like those tested",
+                *["repeated tests that err independently"] * (len(self.tests or ()) > 1),
+            ],
             promised="frequentist" in estimates,
             remarks=[_natural_frequencies(*self._values)],
         )

@@ -6,13 +6,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
+from bothways.arrays import Floats
 from bothways.distributions.draws import Draws
 from bothways.frequentist.classical import classical_estimate, might_be_zero
 from bothways.questions.conjugate import FEWEST_PROMISED_ROWS
-from bothways.questions.heavy_tails import heavy_tail_note
+from bothways.questions.heavy_tails import MOST_SKEW, heavy_tail_note, skew_of_mean
 from bothways.questions.joining import merged_notes
 from bothways.records import (
     APPROACHES,
@@ -25,8 +27,8 @@ from bothways.records import (
     Findings,
     Note,
 )
-from bothways.resampling.estimates import UNBOUNDED, Judge, Judged
-from bothways.resampling.guards import with_guard
+from bothways.resampling.estimates import NO_BOUND, UNBOUNDED, Judge, Judged
+from bothways.resampling.guards import is_skewed_by_clusters, with_guard
 from bothways.resampling.large import shortcut_name, to_resample
 from bothways.resampling.replicates import Interval, posteriors, replicate
 from bothways.settings import Settings
@@ -37,8 +39,8 @@ from bothways.statistics.sums import OfSums
 from bothways.statistics.units import Units
 
 FEWEST_PROMISED_CLUSTERS = 5
-# On skewed data these cover better than their peers, but under their level.
-_FALLING_SHORT = frozenset({"skewness"})
+# Outliers that a smaller sample may lack can make up most of a higher moment.
+FEWEST_PROMISED_FOR_A_MOMENT = 300
 
 _NO_CLASSICAL_INTERVAL = Note(
     "no-spread",
@@ -48,7 +50,6 @@ _NO_CLASSICAL_INTERVAL = Note(
 SINGLE_UNIT = Note(
     "bootstrap-degenerate", "One row or cluster of a kind shows nothing of how they vary: no interval."
 )
-NO_BOUND = Note("unbounded-ratio", "The denominator might be zero, so the ratio could be anything.")
 
 
 @dataclass(eq=False)
@@ -141,27 +142,35 @@ class Estimand:
     def is_studied(self, kind: IntervalKind | None) -> bool:
         """Whether the coverage study has such a statistic of such rows, with this `kind` of interval."""
         output, units = self.statistic.outputs[-1], self.units
+        has_tail = isinstance(self.statistic, OfSums) and self.statistic.tail is not None
         return (
             output.classical is not None
-            and output.name not in _FALLING_SHORT
             and (kind is None or output.of_counts)
             and units.disjoint is units
-            and units.rows >= FEWEST_PROMISED_ROWS
+            and units.rows >= (FEWEST_PROMISED_FOR_A_MOMENT if has_tail else FEWEST_PROMISED_ROWS)
             and units.count >= FEWEST_PROMISED_CLUSTERS
+            and not (self._measured and skew_of_mean(*self._measured[:2]) ** 2 > MOST_SKEW)
         )
 
     def heavy_tail(self) -> Note | None:
-        """Of a mean, or of the values behind a higher moment. With several outputs, of the first."""
+        return self._measured and heavy_tail_note(*self._measured)
+
+    @cached_property
+    def _measured(self) -> tuple[Floats, Floats | None, str] | None:
+        """The values behind a mean or a higher moment, how many units each stands for, and what those are.
+
+        With several outputs, they are those of the first.
+        """
         statistic, units = self.statistic, self.units.disjoint
         if not isinstance(statistic, OfSums):
             return None
         if statistic.tail is not None:
-            return heavy_tail_note(statistic.tail.values, statistic.repeats, "row")
+            return statistic.tail.values, statistic.repeats, "row"
         if not statistic.outputs[-1].is_mean:
             return None
         assert statistic.influence is not None
         by_unit = units.centred(units.totals(statistic.influence[:1]))[0]
-        return heavy_tail_note(by_unit, units.unit_repeats, "row" if units.are_single_rows else "cluster")
+        return by_unit, units.unit_repeats, "row" if units.are_single_rows else "cluster"
 
     def terms(
         self, settings: Settings, kind: IntervalKind | None, null: float | None, needs: str
@@ -170,7 +179,9 @@ class Estimand:
         terms = [
             Term(
                 output.name,
-                preference(output, kind),
+                ROWS_FIRST
+                if not kind and is_skewed_by_clusters(output, self.units)
+                else preference(output, kind),
                 assumptions=self.assumptions,
                 studied=self.is_studied(kind),
             )
@@ -210,6 +221,8 @@ class Estimand:
             statistic, units = to_resample(statistic, units, settings)
         if "bootstrap" in approaches:
             interval = Interval(kind) if kind else Interval.best_for(statistic.outputs, units.are_plain_rows)
+            if not kind and is_skewed_by_clusters(statistic.outputs[0], units):
+                interval = Interval("studentized", expanded=True)
             for term, each in zip(terms, replicate(statistic, units, settings, interval), strict=True):
                 drawn = each if kind else with_guard(each, statistic, units)
                 term.add_resampled("bootstrap", judge.bootstrap(drawn, interval), shortcut_name(units))

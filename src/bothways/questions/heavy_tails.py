@@ -9,7 +9,9 @@ from bothways.records import Note, notes_with_figures
 from bothways.statistics.precision import magnitude, weighted_sum
 from bothways.statistics.tails import dominant_rows
 
-CODE = "heavy-tail"
+# No level is promised for a mean whose own skewness squared is above this: the rows', over their number.
+# Intervals hold up to twice as much, but a sample understates it.
+MOST_SKEW = 0.05
 _MEANING = (
     "Another sample might have larger ones or none, so no interval is sure to keep its level. "
     "Check them; a median or a trimmed mean depends less on them."
@@ -37,20 +39,33 @@ def heavy_tail_notes(
         return f"{rows} up {'over ' * bool(share < totals[index])}{share:.0%} of the variance. {_MEANING}"
 
     return notes_with_figures(
-        counts > 0, terms, CODE, f"A few {unit}s make up most of the variance. {_MEANING}", own
+        counts > 0, terms, "heavy-tail", f"A few {unit}s make up most of the variance. {_MEANING}", own
     )
 
 
 def heavy_tail_note(values: Floats, repeats: Floats | None, unit: str) -> Note | None:
     """Of one sample's `values`."""
-    weights, scaled = np.ones(len(values)) if repeats is None else repeats, values / magnitude(values)
-    size = np.rint(weights.sum(keepdims=True))
-    squares = np.square(scaled - weighted_sum(weights, scaled) / size)
-    notes = heavy_tail_notes(squares / weighted_sum(weights, squares), None, size, repeats, [""], unit)
-    return Note(CODE, notes[0].message) if notes else None
+    size = np.array([len(values) if repeats is None else round(repeats.sum())], dtype=float)
+    notes = heavy_tail_notes(_standard(values, repeats) ** 2, None, size, repeats, [""], unit)
+    return Note("heavy-tail", notes[0].message) if notes else None
+
+
+def skew_of_mean(values: Floats, repeats: Floats | None) -> float:
+    standard = _standard(values, repeats)
+    return weighted_sum(standard if repeats is None else standard * repeats, standard, standard)
+
+
+def _standard(values: Floats, repeats: Floats | None) -> Floats:
+    """Centred, and scaled so that their squares add up to 1."""
+    scaled = values / magnitude(values)
+    scaled -= np.average(scaled, weights=repeats)
+    scaled /= np.sqrt(weighted_sum(scaled if repeats is None else scaled * repeats, scaled))
+    return scaled
 
 
 def of_sides(notes: Mapping[str, Note]) -> Note:
     """One note for a comparison, from those on its sides, by name."""
     figures = (f"In {name}, {note.message.removesuffix(_MEANING)}" for name, note in notes.items())
-    return Note(CODE, "".join(figures) + _MEANING)
+    return Note(
+        "heavy-tail", f"{''.join(figures)}{_MEANING} The posterior, and so P(a > b), may be much too sure."
+    )

@@ -35,6 +35,9 @@ def joined(parts: Sequence[Findings], terms: Sequence[str], title: str, n: int |
     starts = list(accumulate((len(part.terms) for part in parts), initial=0))
     # A part that distrusts the usual order, or all approaches, has the say.
     orders = sorted((part.preference for part in parts), key=len)
+    ratios = [
+        np.full(len(part.terms), np.nan) if part.error_ratios is None else part.error_ratios for part in parts
+    ]
     return Findings(
         title=title,
         terms=terms,
@@ -48,6 +51,7 @@ def joined(parts: Sequence[Findings], terms: Sequence[str], title: str, n: int |
         preference=next((each for each in orders if each != CLASSICAL_FIRST), CLASSICAL_FIRST),
         assumptions=list(dict.fromkeys(each for part in parts for each in part.assumptions)),
         promised=np.concatenate([np.broadcast_to(part.promised, len(part.terms)) for part in parts]),
+        error_ratios=np.concatenate(ratios),
         anytime=all(part.anytime for part in parts),
     )
 
@@ -72,11 +76,11 @@ def _notes(parts: Sequence[Findings], starts: list[int], terms: Sequence[str]) -
 
 def merged_notes(terms: Sequence[str], noted: Iterable[tuple[int, Note]]) -> list[Note]:
     """The notes on the terms at these indices, with one note for a kind that all of them, or many, have."""
-    kinds: dict[tuple[str, Approach | None], list[tuple[int, Note]]] = defaultdict(list)
+    kinds: dict[tuple[str, Approach | None, Sequence[Approach]], list[tuple[int, Note]]] = defaultdict(list)
     for index, note in noted:
-        kinds[note.code, note.approach].append((index, note))
+        kinds[note.code, note.approach, tuple(note.spared)].append((index, note))
     notes = []
-    for (code, approach), found in kinds.items():
+    for (code, approach, spared), found in kinds.items():
         where = np.bincount([index for index, _ in found], minlength=len(terms)) > 0
         message, alike = found[0][1].message, len({note.message for _, note in found}) == 1
         if alike and where.all() and len(terms) > 1:
@@ -84,5 +88,6 @@ def merged_notes(terms: Sequence[str], noted: Iterable[tuple[int, Note]]) -> lis
         elif where.sum() <= MOST_NOTES_OF_A_KIND:
             notes += [replace(note, term=terms[index], among=None) for index, note in found]
         else:
-            notes += notes_where(where, terms, code, message + " (So for the first.)" * (not alike), approach)
+            many = notes_where(where, terms, code, message + " (So for the first.)" * (not alike), approach)
+            notes += [replace(note, spared=spared) for note in many]
     return notes

@@ -18,6 +18,7 @@ from bothways.errors import InputError
 from bothways.frequentist import empirical_bayes
 from bothways.models.pooling.group_likelihoods import CountGroups
 from bothways.models.pooling.population import Population
+from bothways.questions.conjugate import FEWEST_PROMISED_ROWS
 from bothways.questions.other_priors import by_term, rescaled
 from bothways.questions.pooling import data as pool_data
 from bothways.questions.pooling.groups import HIERARCHICAL, PREFERENCE, Fits, Ranks, Shrunken, exact_intervals
@@ -29,7 +30,7 @@ from bothways.questions.pooling.priors import (
     total,
 )
 from bothways.questions.repeat.groups import new_groups
-from bothways.records import Approach, Details, Estimates, Findings, Measure, Note
+from bothways.records import CLASSICAL_FIRST, Approach, Details, Estimates, Findings, Measure, Note
 from bothways.results.calls import recorded
 from bothways.results.repetition import Repetition, Scenario
 from bothways.results.result import Result
@@ -161,6 +162,8 @@ class Pool:
             )
             remarks.append(f"Priors: {', '.join(named)}.")
         fitted = Fits(self.pooled, fits, [*self.pooled.notes, *on_priors], remarks[-1:] if priors else [])
+        # The posterior of the spread needs a Normal population, which many groups can show to be wrong.
+        many = empirical_bayes.has_many_groups(evidence)
         later = settings.without_executor()
         return Findings(
             title=self.pooled.title,
@@ -170,7 +173,9 @@ class Pool:
             n=self.pooled.n,
             notes=notes + on_priors,
             log_evidence=hierarchical.log_evidence() if hierarchical and self.pooled.exact else None,
-            preference=PREFERENCE,
+            preference=CLASSICAL_FIRST if many and not self.priors else PREFERENCE,
+            assumptions=["independent groups, drawn at random from one population"],
+            promised=np.array([evidence.repeats.sum() >= FEWEST_PROMISED_ROWS, False, False]),
             remarks=remarks,
             extras={
                 "groups": _FollowUp(Shrunken(fitted), later),

@@ -20,7 +20,6 @@ from bothways.distributions.beta import Beta
 from bothways.frequentist.dispersion import ROBUST
 from bothways.frequentist.rogan_gladen import lang_reiczigel
 from bothways.models.sufficient import BinomialCounts
-from bothways.questions.counts import WITHOUT_BOOTSTRAP
 from bothways.questions.joining import joined, require_few
 from bothways.questions.other_priors import around
 from bothways.questions.probabilities import Counted, Probability, as_accuracy
@@ -120,9 +119,12 @@ class Prevalence:
         findings = joined(parts, sample.terms(TERM), title, self.apparent.n)
         return replace(
             findings,
-            notes=[*sample.dropped.notes, *findings.notes, *apparent.overdispersion_notes(findings.terms)],
+            notes=[
+                *sample.dropped.notes,
+                *findings.notes,
+                *apparent.overdispersion_notes(findings.terms, resampled=False),
+            ],
             log_evidence=parts[0].log_evidence if len(parts) == 1 and sample.cluster is None else None,
-            preference=WITHOUT_BOOTSTRAP if apparent.refuted.any() else findings.preference,
             assumptions=[
                 *apparent.assumptions,
                 "a test as accurate here as where it was validated",

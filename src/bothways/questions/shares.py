@@ -30,7 +30,7 @@ from bothways.questions.other_priors import AS_GIVEN
 from bothways.questions.proportion import Proportion
 from bothways.questions.reading import read_rows
 from bothways.questions.sample import Sample
-from bothways.records import Approach, Details, Estimates, Findings, Measure
+from bothways.records import INDEPENDENT_ROWS, Approach, Details, Estimates, Findings, Measure
 from bothways.results.calls import recorded
 from bothways.results.repetition import Intervals, Repetition, Scenario
 from bothways.results.result import Result
@@ -230,6 +230,9 @@ class Shares:
             n=int(self.table.sum()),
             notes=notes,
             log_evidence=self._log_evidence() if bayesian else None,
+            assumptions=[
+                INDEPENDENT_ROWS if (self.sample.rows.events == 1).all() else "independent observations"
+            ],
             promised="frequentist" in estimates,
             extras=joint if bayesian and self.sample.by is None else {},
         )

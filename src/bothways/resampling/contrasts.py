@@ -1,13 +1,15 @@
 """The replicates of a contrast, from those of two independent sides."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bothways.arrays import Floats
-from bothways.resampling.replicates import Posterior, Replicates
-from bothways.statistics.contrasts import Contrast
+from bothways.resampling.estimates import NO_BOUND, Judge, Judged
+from bothways.resampling.replicates import Interval, Posterior, Replicates
+from bothways.statistics.contrasts import Contrast, agreeing
 from bothways.statistics.precision import standard_deviation
 from bothways.statistics.scales import LOG, PLAIN
 from bothways.statistics.units import Spread, joined_repeats, welch
@@ -51,6 +53,43 @@ def on_best_scale(contrast: Contrast, replicates: Replicates) -> Replicates:
     """A ratio that stays positive is studentized and expanded on the log scale."""
     positive = contrast.is_ratio and replicates.value > 0 and not (replicates.drawn < 0).any()
     return replace(replicates, scale=LOG if positive else PLAIN)
+
+
+def judged_together(
+    contrasts: Sequence[Contrast],
+    judges: Sequence[Judge],
+    own: Sequence[Replicates],
+    a: Replicates,
+    b: Replicates,
+    interval: Interval,
+    agree: bool,
+) -> list[Judged]:
+    """Each contrast of one output, the difference first. If they are to `agree`, they share one test."""
+    unbounded = np.mean(b.drawn * np.sign(b.value) < 0) > judges[0].settings.tail
+    proposals = [judge.proposal(each, interval) for judge, each in zip(judges, own, strict=True)]
+    usable = {
+        i: each for i, each in enumerate(proposals) if each and not (unbounded and contrasts[i].is_ratio)
+    }
+    if agree:
+        agreed = agreeing(
+            [contrasts[i] for i in usable], [each.limits for each in usable.values()], a.value, b.value
+        )
+        for (index, proposal), limits in zip(usable.items(), agreed, strict=True):
+            proposals[index] = replace(proposal, limits=limits)
+    found = [
+        judge.judged(each, interval, proposal)
+        for judge, each, proposal in zip(judges, own, proposals, strict=True)
+    ]
+    # The contrasts are trusted together or not at all, lest each be reported from another approach.
+    doubts = [note for note in found[0].notes if note.code == "low-coverage"]
+    for index, judged in enumerate(found[1:], 1):
+        if unbounded:
+            found[index] = replace(judged, estimate=judged.estimate.withheld(), notes=[NO_BOUND])
+        elif agree and index in usable and 0 in usable:
+            found[index] = replace(
+                judged, notes=[*(note for note in judged.notes if note.code != "low-coverage"), *doubts]
+            )
+    return found
 
 
 def _spread(drawn: Floats) -> float:

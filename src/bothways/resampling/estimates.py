@@ -30,6 +30,7 @@ _EXTREME = Note(
 UNBOUNDED = Note(
     "bootstrap-degenerate", "The sample is too small, or too tied, to bound this statistic on both sides."
 )
+NO_BOUND = Note("unbounded-ratio", "The denominator might be zero, so the ratio could be anything.")
 _PILED_UP = Note(
     "low-coverage",
     "A limit is the farthest value that these rows can give. The true value may well lie beyond it.",

@@ -12,18 +12,19 @@ from dataclasses import replace
 import numpy as np
 
 from bothways.arrays import Floats
-from bothways.resampling.intervals import MOST_RANGES, Inverse, capped, quantile_function
+from bothways.resampling.intervals import MOST_RANGES, Inverse, capped, limits_of, quantile_function
 from bothways.resampling.large import sums_of_draws
-from bothways.resampling.replicates import Replicates
+from bothways.resampling.replicates import Interval, Replicates
 from bothways.settings import Settings
-from bothways.statistics.contract import Statistic
-from bothways.statistics.contrasts import Contrast
+from bothways.statistics.contract import Output, Statistic
+from bothways.statistics.contrasts import Contrast, recovered
 from bothways.statistics.limits import Limits, delta_limits, hull, within
 from bothways.statistics.precision import ROUNDING, magnitude, weighted_sum
+from bothways.statistics.scales import PLAIN
 from bothways.statistics.sums import OfSums
 from bothways.statistics.units import Spread, Units, joined_repeats
 
-FEWEST_FOR_A_SHAPE = 10
+FEWEST_FOR_A_SHAPE, MOST_SKEWED_CLUSTERS = 10, 100
 # A gap between two sides of up to this many standard errors may be chance.
 CHANCE_GAP = 3
 # A resample of both sides' rows costs twice as much, so fewer are drawn.
@@ -32,18 +33,39 @@ POOLED_SHARE, FEWEST_POOLED = 0.25, 999
 
 def with_guard(replicates: Replicates, statistic: Statistic, units: Units) -> Replicates:
     """With Student's interval, and what an unseen row would make of it, if the statistic is smooth."""
-    if statistic.outputs[-1].of_counts or statistic.influence is None:
+    clustered = len(statistic.outputs) == 1 and is_skewed_by_clusters(statistic.outputs[0], units)
+    if (statistic.outputs[-1].of_counts and not clustered) or statistic.influence is None:
         return replicates
     guard = student(replicates)
+    if clustered and replicates.errors is not None:
+        guard = hull(guard, _on_plain_scale(replicates))
     if isinstance(statistic, OfSums) and statistic.tail is not None and statistic.repeats is None:
         guard = hull(guard, *_with_unseen_rows(replicates, statistic, units.disjoint))
     return replace(replicates, guard=guard)
 
 
+def is_skewed_by_clusters(output: Output, units: Units) -> bool:
+    """Whether it is a share or a rate of few clusters, one of which may hold most of the events."""
+    is_share = output.classical is not None and output.classical.trials is not None
+    few = not units.are_single_rows and units.disjoint is units and units.count <= MOST_SKEWED_CLUSTERS
+    return few and (is_share or (output.is_mean and output.scale != PLAIN))
+
+
+def _on_plain_scale(replicates: Replicates) -> Limits:
+    """The studentized interval, which a log or a logit would shorten on the side of the unseen clusters."""
+    plain = replace(replicates.where(np.isfinite(replicates.drawn)), scale=PLAIN)
+    if not len(plain.drawn):
+        return student(replicates)
+    limits = capped(limits_of(plain, Interval("studentized")), plain.drawn, PLAIN)
+    return within(limits, *replicates.scale.backward([-np.inf, np.inf]))
+
+
 def student(replicates: Replicates) -> Limits:
     """From the jackknife's standard error. It stops at the last replicates, and so at a bound such as 0."""
     spread = Spread(_jackknife_error(replicates), replicates.spread.degrees_of_freedom)
-    return within(delta_limits(replicates.scale, replicates.value, spread), *_ends(replicates))
+    limits = delta_limits(replicates.scale, replicates.value, spread)
+    # Small strata leave the replicates too close together to stop at.
+    return limits if replicates.lost_degrees else within(limits, *_ends(replicates))
 
 
 def _jackknife_error(replicates: Replicates) -> float:
@@ -149,19 +171,10 @@ def _from_pivots(value: float, height: float, error: float, pivot: Inverse) -> L
 
 
 def contrasted_guard(contrast: Contrast, own: Replicates, a: Replicates, b: Replicates) -> Limits | None:
-    """The sides' margins, added in squares on the contrast's scale (Zou and Donner 2008)."""
-    if (of_a := a.guard) is None or (of_b := b.guard) is None:
+    if a.guard is None or b.guard is None:
         return None
-    scale, centre = own.scale, own.scale.forward(own.value)
-
-    def limits(tail: float) -> tuple[float, float]:
-        others = np.array(of_b(tail))
-        if contrast.is_ratio:  # On its way to the other sign, a denominator passes zero.
-            others = np.where(others * np.sign(b.value) > 0, others, np.copysign(0, b.value))
-        moved = (
-            scale.forward([contrast.of(np.array(of_a(tail)), b.value), contrast.of(a.value, others)]) - centre
-        )
-        low, high = np.hypot(*np.minimum(moved.min(axis=1), 0)), np.hypot(*np.maximum(moved.max(axis=1), 0))
-        return float(scale.backward(centre - low)), float(scale.backward(centre + high))
-
-    return capped(limits, np.array(_ends(own)), scale)
+    return capped(
+        recovered(contrast, own.scale, (a.value, a.guard), (b.value, b.guard)),
+        np.array(_ends(own)),
+        own.scale,
+    )

@@ -138,22 +138,29 @@ def _against_baseline(grouped: Any, baseline: str, **rest: Any) -> AgainstBaseli
     return AgainstBaseline(grouped, baseline, **rest)
 
 
-def _pooled(groups: Any, places: Any, labels: Sequence[str], raw: Any, widening: Any, **rest: Any) -> Pooled:
-    require_one_length(*astuple(groups), widening)
+def _pooled(
+    groups: Any, places: Any, labels: Sequence[str], raw: Any, widening: Any, alike: Any, **rest: Any
+) -> Pooled:
+    require(alike is None or type(alike) is type(groups), "its groups are of two kinds")
+    require_one_length(*astuple(groups), widening, *(() if alike is None else astuple(alike)))
     require_one_length(labels, places, raw)
     require_codes(places, len(groups))
-    return Pooled(labels=labels, groups=groups, places=places, raw=raw, widening=widening, **rest)
+    return Pooled(
+        labels=labels, groups=groups, places=places, raw=raw, widening=widening, alike=alike, **rest
+    )
 
 
+_GROUPS = one_kind_of(
+    {
+        "binomial": kind(BinomialGroups, events=FLOATS, exposure=FLOATS),
+        "poisson": kind(PoissonGroups, events=FLOATS, exposure=FLOATS),
+        "normal": kind(NormalGroups, estimates=FLOATS, errors=FLOATS),
+    }
+)
 _POOLED = record(
     _pooled,
-    groups=one_kind_of(
-        {
-            "binomial": kind(BinomialGroups, events=FLOATS, exposure=FLOATS),
-            "poisson": kind(PoissonGroups, events=FLOATS, exposure=FLOATS),
-            "normal": kind(NormalGroups, estimates=FLOATS, errors=FLOATS),
-        }
-    ),
+    groups=_GROUPS,
+    alike=optional(_GROUPS),
     labels=TEXTS,
     places=CODES,
     raw=FLOATS,

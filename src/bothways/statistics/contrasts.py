@@ -12,6 +12,7 @@ import numpy as np
 from bothways.arrays import Floats, Integers
 from bothways.statistics.contract import Output, Resamples, Statistic, Weights
 from bothways.statistics.limits import Limits
+from bothways.statistics.scales import Scale
 from bothways.statistics.sums import Formula, Numbers, OfSums
 from bothways.statistics.units import joined_repeats
 
@@ -60,6 +61,23 @@ class OddsRatio(Contrast):
 
     def slopes(self, a: Numbers, b: Numbers) -> tuple[Numbers, Numbers]:
         return self.of(a, b) / (a * (1 - a)), -self.of(a, b) / (b * (1 - b))
+
+
+def recovered(contrast: Contrast, scale: Scale, a: tuple[float, Limits], b: tuple[float, Limits]) -> Limits:
+    """From each side's value and interval: the margins, added in squares (Zou and Donner 2008)."""
+    centre = scale.forward(contrast.of(a[0], b[0]))
+
+    def limits(tail: float) -> tuple[float, float]:
+        of_a, of_b = np.array(a[1](tail)), np.array(b[1](tail))
+        if contrast.is_ratio:  # On its way to the other sign, a denominator passes zero.
+            of_b = np.where(of_b * np.sign(b[0]) > 0, of_b, np.copysign(0, b[0]))
+        moved = scale.forward([contrast.of(of_a, b[0]), contrast.of(a[0], of_b)]) - centre
+        below, above = np.fmin(np.fmin.reduce(moved, axis=1), 0), np.fmax(np.fmax.reduce(moved, axis=1), 0)
+        return float(scale.backward(centre - np.hypot(*below))), float(
+            scale.backward(centre + np.hypot(*above))
+        )
+
+    return limits
 
 
 def agreeing(contrasts: Sequence[Contrast], limits: Sequence[Limits], a: float, b: float) -> list[Limits]:

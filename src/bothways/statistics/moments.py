@@ -62,7 +62,7 @@ def sd(x: Floats) -> OfSums:
 
 def _dispersion(name: str, power: int, x: Floats) -> OfSums:
     z = standardised(x)
-    output = Output(name, LOG, classical=Classical("delta method, log scale"))
+    output = Output(name, LOG, "bca", Classical("delta method, log scale"))
     return _of_powers(output, partial(_power_of_sd, power, z[2]), ((0,), (0, 0)), z, unseen=FOR_SPREADS)
 
 
@@ -129,7 +129,7 @@ def _slope(unit: float, _: Numbers, u: Numbers, v: Numbers, uu: Numbers, uv: Num
 
 def root_mean_square(x: Floats, name: str) -> OfSums:
     unit = magnitude(x)
-    output = Output(name, LOG, classical=Classical("delta method, log scale"))
+    output = Output(name, LOG, "bca", Classical("delta method, log scale"))
     return _of_powers(output, partial(_root, unit), ((0, 0),), (x / unit, 0.0, unit), unseen=FOR_SPREADS)
 
 

@@ -88,6 +88,13 @@ class Quantile(_OfSorted):
         above = np.sign(self.x - self.values()) / (2 * self.rows)
         return np.asarray((above - above.mean())[None])
 
+    @property
+    def is_tied(self) -> bool:
+        """Whether the values near it repeat so much that it moves in steps as large as its error."""
+        low, high = np.searchsorted(self.sorted, self.at(self.bracket), side="left")
+        near = self.sorted[low : np.searchsorted(self.sorted, self.sorted[high], side="right")]
+        return bool(2 * np.count_nonzero(np.diff(near)) < len(near) - 1)
+
     def share_error(self, units: Units) -> Spread:
         """The standard error of that share, and its degrees of freedom."""
         rowwise = Units.of(self.rows).spread(self.influence_on_share[0]).se

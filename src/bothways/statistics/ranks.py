@@ -70,9 +70,7 @@ class Spearman(Statistic):
         # Bonett and Wright (2000).
         se = (1 - value**2) * np.sqrt((1 + value**2 / 2) / (self.rows - 3))
         self.outputs = (
-            Output(
-                "spearman", FISHER, "bca", Classical("Fisher's z, Bonett-Wright", se, np.inf), of_counts=True
-            ),
+            Output("spearman", FISHER, "bca", Classical("Fisher's z, Bonett-Wright", se, np.inf)),
         )
 
     def values(self) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -35,10 +36,11 @@ def dominant_rows(
     (array([2.]), array([0.7]))
     """
     counts, totals = np.zeros((2, len(sizes)))
-    allowed = np.where(sizes < FEWEST_ROWS, 0, np.clip(sizes // ROWS_FOR_EACH, 1, MOST_ROWS))
+    allowed = np.clip(sizes // ROWS_FOR_EACH, 1, MOST_ROWS)
+    needed = _needed_shares()[np.minimum(sizes, ROWS_FOR_EACH).astype(np.int64)]
     own = np.broadcast_to(0, len(shares)) if codes is None else codes
     # Most groups have no row that is large enough, and need no sorting.
-    large = shares >= (HEAVY_SHARE / np.maximum(allowed, 1))[slice(None) if codes is None else codes]
+    large = shares >= (needed / allowed)[slice(None) if codes is None else codes]
     if not large.any():
         return counts, totals
     rows = np.flatnonzero((np.bincount(own[large], minlength=len(sizes)) > 0)[own] & (shares > _NEGLIGIBLE))
@@ -49,17 +51,18 @@ def dominant_rows(
     groups, largest = groups[order], shares[rows[order]]
     first, running = np.searchsorted(groups, groups), np.cumsum(largest)
     number, together = np.arange(len(groups)) - first + 1, running - (running - largest)[first]
-    needed = np.maximum(_normal_extreme(sizes[groups]), HEAVY_SHARE)
-    enough = np.flatnonzero((together >= needed) & (number <= allowed[groups]))
+    enough = np.flatnonzero((together >= needed[groups]) & (number <= allowed[groups]))
     enough = enough[np.unique(groups[enough], return_index=True)[1]]
     counts[groups[enough]], totals[groups[enough]] = number[enough], together[enough]
     return counts, totals
 
 
-def _normal_extreme(sizes: Floats) -> Floats:
-    """One Normal row's share is (n - 1) / n times a Beta(1/2, n/2 - 1), as in Grubbs's test."""
-    each, places = np.unique(np.clip(sizes, FEWEST_ROWS, ROWS_FOR_EACH), return_inverse=True)
-    return np.asarray((special.betainccinv(0.5, each / 2 - 1, FALSE_ALARMS / each) * (1 - 1 / each))[places])
+@cache
+def _needed_shares() -> Floats:
+    """By the number n of rows. A Normal row's share is (n - 1) / n times a Beta(1/2, n/2 - 1)."""
+    sizes = np.arange(FEWEST_ROWS, ROWS_FOR_EACH + 1)
+    by_chance = special.betainccinv(0.5, sizes / 2 - 1, FALSE_ALARMS / sizes) * (1 - 1 / sizes)
+    return np.append(np.full(FEWEST_ROWS, np.inf), np.maximum(by_chance, HEAVY_SHARE))
 
 
 @dataclass(frozen=True)
@@ -96,4 +99,4 @@ def _l_skewness(ordered: Floats) -> float:
 
 
 # These keep the level over gamma, lognormal and t data, at the least cost on Normal data.
-FOR_SPREADS, FOR_SKEWNESS = UnseenRow(0.5, 1, 5), UnseenRow(0.25, 1.5, 12)
+FOR_SPREADS, FOR_SKEWNESS = UnseenRow(1 / 3, 1, 8), UnseenRow(0.25, 1.5, 12)

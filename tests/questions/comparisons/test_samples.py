@@ -208,3 +208,28 @@ def test_clustered_proportions_without_events_on_one_side():
 def test_sides_that_do_not_fit_are_refused(sides, message):
     with pytest.raises(bw.InputError, match=message):
         bw.compare(*sides(), paired=True)
+
+
+def test_tied_medians_that_may_be_equal_are_not_called_different():
+    a, b = (np.repeat([1, 2, 3, 4, 5], counts) for counts in ([10, 15, 20, 40, 15], [10, 15, 30, 30, 15]))
+    result = bw.compare(*(bw.bootstrap("median", side, approaches="frequentist") for side in (a, b)))
+    # Either median may be 3 or 4, so each has a margin of 1 towards the other.
+    assert result["difference"].frequentist.low == pytest.approx(1 - np.sqrt(2))
+    assert result["ratio"].frequentist.low < 1
+
+
+def test_an_arm_without_a_buyer_may_have_some():
+    spent = np.append(np.zeros(1900), np.random.default_rng(0).exponential(20, 100))
+    few, many = (bw.compare(bw.mean(np.zeros(n)), bw.mean(spent), resamples=999) for n in (50, 500))
+    for term in few:
+        assert (
+            getattr(few[term], few[term].recommended).p_value
+            > 0.05
+            > getattr(many[term], many[term].recommended).p_value
+        )
+
+
+def test_the_difference_and_the_ratio_come_from_one_approach():
+    result = bw.compare(bw.mean([0.0] * 29 + [8.0], seed=1), bw.mean([0.0] * 50 + [2.0] * 150))
+    assert result["difference"].recommended == result["ratio"].recommended == "bootstrap"
+    assert result["ratio"].bootstrap.low == 0

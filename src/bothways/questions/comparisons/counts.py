@@ -65,7 +65,7 @@ def _of_pairs(a: OfCounts[Any], b: OfCounts[Any]) -> Dispersion:
     """Pairs may differ from each other at will, as long as their events divide alike between the sides."""
     splits = BinomialCounts(a.sample.rows.events, a.sample.rows.events + b.sample.rows.events)
     total = splits.pooled(a.sample.codes, 1)
-    found = Dispersion.of(Scatter.of_single_rows(splits).pooled(splits, a.sample.codes, total, None), total)
+    found = Dispersion.of(Scatter.of(splits, a.sample.codes, total), total)
     return found if a.robust and b.robust else found.ignored()
 
 
@@ -112,6 +112,9 @@ class CountsComparison(ABC):
     def modes(self, a: Distribution, b: Distribution) -> list[Floats]:
         """Each term at the joint posterior mode."""
 
+    @abstractmethod
+    def repetition(self, scenario: Scenario) -> Repetition: ...
+
     @property
     def priors(self) -> tuple[Distribution, Distribution]:
         return self.a.prior_in_force, self.b.prior_in_force
@@ -132,6 +135,9 @@ class CountsComparison(ABC):
     @property
     def assumptions(self) -> Sequence[str]:
         return list(dict.fromkeys([*self.a.assumptions, *self.b.assumptions]))
+
+    def error_ratios(self) -> Floats | None:
+        return None
 
     def obstacle(self) -> Note | None:
         """Why there is no posterior, if there is none."""
@@ -165,6 +171,7 @@ class CountsComparison(ABC):
             notes=notes,
             assumptions=self.assumptions,
             promised="frequentist" in estimates and all(np.all(side.promised) for side in (self.a, self.b)),
+            error_ratios=self.error_ratios(),
             extras={"choice": choice},
         )
 
@@ -178,9 +185,6 @@ class CountsComparison(ABC):
             return Estimates.of(self._prior_names(), math.nan)
         sides = self._posteriors()
         return summary(self.contrasts(*sides)[index], settings.tail, self._prior_names(), median=index > 0)
-
-    def repetition(self, scenario: Scenario) -> Repetition:
-        return two_counts(self, scenario)
 
     def _posteriors(self) -> list[Distribution]:
         return [each.posterior for each in map(conjugate.update, self.priors, self.totals)]
@@ -249,16 +253,29 @@ class Independent(CountsComparison):
         worth = self.dispersion.effective(self.totals[0].joined(self.totals[1]))
         a, b = zip(worth.events.tolist(), worth.exposure.tolist(), strict=True)
         both = self.dispersion.of_sum(np.square(worth.estimate()[1] * worth.exposure.min()))
-        found = both.studentized(lambda tail: self.interval(a, b, float(tail[0])), settings.tail)
+        found = both.studentized(lambda tail: self.interval(a, b, np.asarray(tail).item()), settings.tail)
         # The effective counts of a side with few rows are fewer than its variance alone would make them.
-        return replace(found, se=self._standard_errors(), value=np.array(self.values(self.observed())))
+        return replace(
+            found,
+            se=self._standard_errors(self.dispersion.ratio),
+            value=np.array(self.values(self.observed())),
+        )
 
-    def _standard_errors(self) -> Floats:
+    def error_ratios(self) -> Floats | None:
+        ratios = self.dispersion.ratio
+        return (
+            self._standard_errors(ratios) / self._standard_errors(np.ones(2)) if (ratios > 1).any() else None
+        )
+
+    def _standard_errors(self, ratios: Floats) -> Floats:
         rates, exposures = self.observed(), np.array([exposure for _, exposure in self.counts])
         rest = 1 - rates * isinstance(self.totals[0], BinomialCounts)
-        errors = np.sqrt(self.dispersion.ratio * rates * rest) / np.sqrt(exposures)
+        errors = np.sqrt(ratios * rates * rest) / np.sqrt(exposures)
         relative = np.hypot(*np.array([errors, errors / rates, errors / (rates * rest)]).T)
         return np.asarray(relative[: len(self.terms)] * [1, *self.values(rates)[1:]])
+
+    def repetition(self, scenario: Scenario) -> Repetition:
+        return two_counts(self, scenario)
 
     def observed(self) -> Floats:
         return np.concatenate([each.estimate()[0] for each in self.totals])

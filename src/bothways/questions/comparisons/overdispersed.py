@@ -9,31 +9,25 @@ from typing import TYPE_CHECKING
 
 from bothways.errors import InputError
 from bothways.questions.comparisons.counts import Independent
-from bothways.questions.counts import FEWEST_RESAMPLED_ROWS, WITHOUT_BOOTSTRAP, of_rows
-from bothways.records import CLASSICAL_FIRST, ROWS_FIRST, Details, Findings, Note
+from bothways.questions.counts import FEWEST_RESAMPLED_ROWS, of_rows, spared
+from bothways.questions.heavy_tails import of_sides
+from bothways.records import Details, Findings, Note
 from bothways.results.repetition import Repetition, Scenario
 from bothways.settings import Settings
 
 if TYPE_CHECKING:
     from bothways.questions.comparisons.samples import Samples
 
-_VARIED = "The rows vary more than chance allows, so the posteriors from their totals are too sure"
-_REST = (
-    f"The bootstrap and P(a > b) resample the rows, if each side has {FEWEST_RESAMPLED_ROWS} or more. "
-    "For all approaches, make both results with cluster= and a label for each row."
+_OVERDISPERSED = (
+    "The rows vary more than chance allows, so the posteriors from their totals are too sure{}. The "
+    f"bootstrap and P(a > b) resample the rows, if each side has {FEWEST_RESAMPLED_ROWS} or more. For all "
+    "approaches, make both results with cluster= and a label for each row."
 )
-_ALLOWED_FOR = Note(
-    "overdispersion", f"{_VARIED}. The frequentist intervals allow for that. {_REST}", approach="bayesian"
-)
-_TOO_NARROW = Note("overdispersion", f"{_VARIED}, as are the frequentist intervals. {_REST}")
 
 
 @dataclass(frozen=True, eq=False)
 class Overdispersed:
-    """The comparison of the `totals`. `by_rows` says whether both sides have rows enough to resample.
-
-    The rows then serve `coverage` and, if they clearly refute the model, the bootstrap and the choice.
-    """
+    """The comparison of the `totals`, with the bootstrap and the choice of the `rows` if `by_rows`."""
 
     totals: Independent
     by_rows: bool
@@ -48,8 +42,17 @@ class Overdispersed:
         found, unmet = self.totals.analyse(settings), self.totals.dispersion.is_unmet.any()
         if not self.totals.is_refuted:
             return found
-        notes = [_TOO_NARROW if unmet else _ALLOWED_FOR, *found.notes]
-        found = replace(found, notes=notes, preference=WITHOUT_BOOTSTRAP, extras={"choice": None})
+        message = _OVERDISPERSED.format(
+            ", as are the frequentist intervals" if unmet else "; the frequentist intervals allow for that"
+        )
+        note = Note("overdispersion", message, spared=spared(not unmet, self.by_rows))
+        heavy = {
+            name: notes[0]
+            for name, side in (("a", self.totals.a), ("b", self.totals.b))
+            if (notes := side.heavy_tails())
+        }
+        notes = [note, *([of_sides(heavy)] if heavy and self.totals.shared is None else []), *found.notes]
+        found = replace(found, notes=notes, extras={"choice": None})
         resampling = tuple(each for each in settings.approaches if each != "frequentist")
         if not self.by_rows or not resampling:
             return found
@@ -64,13 +67,10 @@ class Overdispersed:
                 *(note for note in found.notes if note.approach != "bootstrap"),
                 *(note for note in rows.notes if note.approach == "bootstrap"),
             ],
-            preference=ROWS_FIRST if unmet else CLASSICAL_FIRST,
             extras=rows.extras,
         )
 
     def repetition(self, scenario: Scenario) -> Repetition:
-        if not self.totals.is_refuted and scenario.truth is not None and not scenario.populations:
-            return self.totals.repetition(scenario)
         if not self.by_rows:
             raise InputError(
                 "These rows refute the model of their totals, so it cannot say how often an interval holds. "

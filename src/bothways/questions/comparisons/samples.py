@@ -11,18 +11,29 @@ import numpy as np
 
 from bothways.bayesian.choice import Choice
 from bothways.errors import InferenceError, InputError, quoted
-from bothways.frequentist.classical import effective_trials, linearised, robust_name
+from bothways.frequentist.classical import (
+    Linearised,
+    effective_trials,
+    linearised,
+    quantile_limits,
+    robust_name,
+)
 from bothways.frequentist.paired_proportions import paired_score
 from bothways.frequentist.two_proportions import miettinen_nurminen
-from bothways.frequentist.two_samples import TwoSamples
+from bothways.frequentist.two_samples import TwoSamples, limits_of_constant
 from bothways.questions.bootstrap import Bootstrap
 from bothways.questions.dependence import Dependence
-from bothways.questions.estimand import NO_BOUND, SINGLE_UNIT, Estimand, Term, gathered, guarded, preference
+from bothways.questions.estimand import SINGLE_UNIT, Estimand, Term, gathered, guarded, preference
 from bothways.questions.heavy_tails import of_sides
 from bothways.questions.repeat.rows import two_samples
 from bothways.records import INDEPENDENT_ROWS, Approach, Estimates, Findings, Note
-from bothways.resampling.contrasts import contrasted_posterior, contrasted_replicates, on_best_scale
-from bothways.resampling.estimates import Judge, Judged
+from bothways.resampling.contrasts import (
+    contrasted_posterior,
+    contrasted_replicates,
+    judged_together,
+    on_best_scale,
+)
+from bothways.resampling.estimates import NO_BOUND, Judge, Judged
 from bothways.resampling.guards import contrasted_guard, sharing_a_shape, with_guard
 from bothways.resampling.large import shortcut_name, to_resample
 from bothways.resampling.replicates import Interval, Posterior, Replicates, posteriors, replicate
@@ -31,7 +42,9 @@ from bothways.settings import Settings
 from bothways.statistics import contrasts
 from bothways.statistics.catalogue import PROPORTION
 from bothways.statistics.contract import Statistic
-from bothways.statistics.limits import Musts
+from bothways.statistics.limits import Limits, Musts, delta_limits
+from bothways.statistics.quantiles import Quantile
+from bothways.statistics.scales import PLAIN
 from bothways.statistics.units import Units
 
 Drawn = TypeVar("Drawn", Replicates, Posterior)
@@ -39,8 +52,8 @@ Drawn = TypeVar("Drawn", Replicates, Posterior)
 _UNDEFINED = Note("undefined", "There is no value here: one side has none, or the denominator is zero.")
 _NO_FIELLER = replace(
     NO_BOUND,
-    message="The t interval of the denominator reaches zero, so it sets no bound on the ratio.",
-    approach="frequentist",
+    message="The t interval of the denominator reaches zero, so only the bootstrap can bound the ratio.",
+    spared=("bootstrap",),
 )
 
 
@@ -216,7 +229,35 @@ class _Analysis:
         else:
             method = ("paired t" if self.joint else "Welch's t") + ", delta method" * (names != {"mean"})
         units = None if self.joint is None else self.joint.units.disjoint
-        return TwoSamples(a, b, units, (self.outputs[0].scale, self.outputs[1].scale), method)
+        return TwoSamples(
+            a, b, units, (self.outputs[0].scale, self.outputs[1].scale), method, self._own_limits(a, b)
+        )
+
+    def _own_limits(self, a: Linearised, b: Linearised) -> tuple[Limits, Limits] | None:
+        """Where ties hide a side's error: a percentile that moves in steps, or a mean of constant rows."""
+        first, second = self.a.statistic, self.b.statistic
+        if isinstance(first, Quantile) and isinstance(second, Quantile):
+            if not (first.is_tied or second.is_tied):
+                return None
+            return quantile_limits(first, self.a.units.disjoint), quantile_limits(
+                second, self.b.units.disjoint
+            )
+        constant = a.spread.se == 0, b.spread.se == 0
+        if (
+            constant[0] == constant[1]
+            or self.samples.paired
+            or {each.name for each in self.outputs} != {"mean"}
+        ):
+            return None
+        of_a, of_b = (
+            limits_of_constant(side.value, rows.units.count, other.columns[0])
+            if flat
+            else delta_limits(PLAIN, side.value, side.spread)
+            for side, rows, other, flat in zip(
+                (a, b), (self.a, self.b), (self.samples.b, self.samples.a), constant, strict=True
+            )
+        )
+        return of_a, of_b
 
     def _score_intervals(self) -> Estimates | None:
         """For shares of rows, where they apply. They hold with few or no events, as t intervals do not."""
@@ -238,37 +279,18 @@ class _Analysis:
     def _bootstrap(self) -> None:
         interval = Interval(self.kind) if self.kind else Interval.best_for(self.outputs, self.are_plain_rows)
         drawn = self._drawn(partial(replicate, interval=interval), contrasted_replicates)
-        contrasted = [contrast for _, contrast, _ in self.places]
-        own = [
-            on_best_scale(contrast, each) for contrast, (each, _, _) in zip(contrasted, drawn, strict=True)
-        ]
+        own = [on_best_scale(place[1], each[0]) for place, each in zip(self.places, drawn, strict=True)]
         own = own if self.kind else self._guarded(own, *drawn[0][1:])
-        judges = [Judge(self.settings, contrast.no_effect, self._musts(contrast)) for contrast in contrasted]
-        unbounded = [
-            contrast.is_ratio and np.mean(b.drawn * np.sign(b.value) < 0) > self.settings.tail
-            for contrast, (_, _, b) in zip(contrasted, drawn, strict=True)
-        ]
-        proposals = [judge.proposal(each, interval) for judge, each in zip(judges, own, strict=True)]
-        for output in range(0 if self.kind else len(self.values[0])):
-            found = {
-                index: proposal
-                for index, proposal in enumerate(proposals)
-                if proposal and self.places[index][2] == output and not unbounded[index]
-            }
-            agreed = contrasts.agreeing(
-                [contrasted[index] for index in found],
-                [each.limits for each in found.values()],
-                *(side[output] for side in self.values),
+        judges = [Judge(self.settings, each.no_effect, self._musts(each)) for each in self.contrasts]
+        for start in range(0, len(own), len(judges)):
+            of_output, (_, a, b) = slice(start, start + len(judges)), drawn[start]
+            found = judged_together(
+                self.contrasts, judges, own[of_output], a, b, interval, agree=not self.kind
             )
-            for (index, proposal), limits in zip(found.items(), agreed, strict=True):
-                proposals[index] = replace(proposal, limits=limits)
-        for index, ((term, _, _), (_, a, b)) in enumerate(zip(self.places, drawn, strict=True)):
-            judged = judges[index].judged(own[index], interval, proposals[index])
-            if unbounded[index]:
-                judged = replace(judged, estimate=judged.estimate.withheld(), notes=[NO_BOUND])
-            term.add_resampled(
-                "bootstrap", self._unless_degenerate("bootstrap", judged, a, b), self._shortcut
-            )
+            for (term, _, _), judged in zip(self.places[of_output], found, strict=True):
+                term.add_resampled(
+                    "bootstrap", self._unless_degenerate("bootstrap", judged, a, b), self._shortcut
+                )
 
     def _guarded(self, own: list[Replicates], a: Replicates, b: Replicates) -> list[Replicates]:
         """Each contrast with its guard. Only built-in statistics have one, and they have a single output."""

@@ -11,8 +11,9 @@ from bothways.frequentist.classical import Linearised
 from bothways.frequentist.two_samples import TwoSamples
 from bothways.models.sufficient import Moments
 from bothways.questions.conjugate import NO_ROWS
-from bothways.questions.estimand import NO_BOUND, SINGLE_UNIT, Term, gathered
+from bothways.questions.estimand import SINGLE_UNIT, Term, gathered
 from bothways.records import CLASSICAL_FIRST, Findings
+from bothways.resampling.estimates import NO_BOUND
 from bothways.results.repetition import Scenario
 from bothways.settings import Settings
 from bothways.statistics.contrasts import Difference, Ratio

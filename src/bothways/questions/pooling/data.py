@@ -13,14 +13,16 @@ from scipy import special
 from bothways.arrays import Booleans, Floats, Integers
 from bothways.data.dropped import READING_NOTES
 from bothways.data.rows import select
+from bothways.distributions.special import norm
 from bothways.errors import InputError, quoted
-from bothways.frequentist.dispersion import ROBUST, Dispersion
+from bothways.frequentist.dispersion import FEWEST_ROWS, ROBUST
 from bothways.models.pooling.group_likelihoods import BinomialGroups, Groups, NormalGroups, PoissonGroups
 from bothways.models.pooling.population import Evidence
 from bothways.models.sufficient import BinomialCounts, Moments
 from bothways.questions.conjugate import Conjugate
 from bothways.questions.counts import OfCounts
 from bothways.questions.mean import LARGEST_VALUE
+from bothways.questions.sample import Sample
 from bothways.records import Note
 from bothways.results.absent import Absent
 from bothways.results.result import Result
@@ -48,6 +50,10 @@ class Pooled:
         Whether `groups` has the likelihood of the data, with nothing estimated beforehand.
     widening
         For each of `groups`, by what factor its interval grows because its standard error is estimated.
+    alike
+        The same `groups`, with errors that follow from their sizes alone, where their own do not. The
+        population is learned from these: in skewed data a group that falls low by chance also seems precise,
+        so weighting by its own error would pull the centre down.
     """
 
     title: str
@@ -59,6 +65,7 @@ class Pooled:
     notes: Sequence[Note]
     exact: bool = True
     widening: Floats | None = None
+    alike: Groups | None = None
 
     def __post_init__(self) -> None:
         count = int(np.isfinite(self.raw).sum())
@@ -73,8 +80,9 @@ class Pooled:
 
     @cached_property
     def evidence(self) -> Evidence:
-        seen: Booleans = np.isfinite(self.groups.rough[1])
-        return Evidence(self.groups.take(seen), np.bincount(self.places)[seen].astype(float))
+        groups = self.groups if self.alike is None else self.alike
+        seen: Booleans = np.isfinite(groups.rough[1])
+        return Evidence(groups.take(seen), np.bincount(self.places)[seen].astype(float))
 
 
 @np.errstate(all="ignore")
@@ -89,18 +97,35 @@ def of_result(result: Result) -> Pooled:
         )
     _require_nested_clusters(question)
     title, totals = f"Pooled {result.findings.title.lower()}", question.independent.sample.totals
-    notes = [note for note in result.notes if note.code in INHERITED_NOTES and note.approach is None]
-    raw = totals.estimate()[0]
+    notes = [
+        replace(note, spared=())
+        for note in result.notes
+        if note.code in INHERITED_NOTES and "frequentist" not in note.spared
+    ]
+    raw, each = totals.estimate()[0], np.arange(len(totals))
     if isinstance(question, OfCounts):
-        dispersion = _shared_dispersion(question)
-        distinct, places = dispersion.effective(totals).distinct()
-        family = BinomialGroups if isinstance(totals, BinomialCounts) else PoissonGroups
-        groups, widened = family(distinct.events, distinct.exposure), (dispersion.ratio > 1).any()
-        exact, title = question.sample.cluster is None and not widened, title + ROBUST * bool(widened)
-        return Pooled(title, question.terms, groups, places, raw, result.n, notes, exact)
-    errors, degrees = _moderated_errors(totals)
+        counts, (own, shared) = question.sample.totals, _count_factors(question)
+        family = BinomialGroups if isinstance(counts, BinomialCounts) else PoissonGroups
+        alike = type(counts)(counts.events / shared, counts.exposure / shared)
+        title += ROBUST * (shared > 1 and question.sample.cluster is None)
+        if own is not None:
+            groups, typical = (
+                family(counts.events / own, counts.exposure / own),
+                family(alike.events, alike.exposure),
+            )
+            return Pooled(title, question.terms, groups, each, raw, result.n, notes, False, alike=typical)
+        distinct, places = alike.distinct()
+        groups = family(distinct.events, distinct.exposure)
+        return Pooled(title, question.terms, groups, places, raw, result.n, notes, shared == 1)
+    errors, degrees, differ = _moderated_errors(totals)
     means, widening = NormalGroups(raw, errors), special.stdtrit(degrees, 0.975) / special.ndtri(0.975)
-    return Pooled(title, question.terms, means, np.arange(len(raw)), raw, result.n, notes, False, widening)
+    pooled = Pooled(title, question.terms, means, each, raw, result.n, notes, False, widening)
+    sizes = totals.count if question.sample.cluster is None else _clusters(question.sample)
+    trend = _trend(totals, sizes)
+    if not (differ or trend or question.sample.cluster is not None):
+        return pooled
+    shape, own = sizes ** (trend - 0.5), np.where(totals.count > 1, totals.estimate()[1], errors)
+    return replace(pooled, alike=NormalGroups(raw, shape * (norm(own) / norm(shape))))
 
 
 def of_estimates(estimates: object, standard_errors: object, by: object, data: object) -> Pooled:
@@ -129,18 +154,45 @@ def of_estimates(estimates: object, standard_errors: object, by: object, data: o
     return Pooled(title, labels, groups, places, values[places], len(rows), rows.notes)
 
 
-def _shared_dispersion(question: OfCounts[Any]) -> Dispersion:
-    """The groups learn their rows' variance together, but one whose rows refute the model keeps its own."""
-    own = question.dispersion
-    if not question.can_vary or not question.robust:
-        return own
-    ratio = question.scatter.common_ratio(question.sample.totals, ~question.refuted)
-    shared = np.where(question.scatter.rows > 1, ratio if ratio > LEAST_SHARED_RATIO else 1, 1)
-    return replace(
-        own,
-        ratio=np.where(question.refuted, own.ratio, shared),
-        degrees_of_freedom=np.where(question.refuted, own.degrees_of_freedom, np.inf),
+def _count_factors(question: OfCounts[Any]) -> tuple[Floats | None, float]:
+    """By what factor each group's variance exceeds the model's, if they differ in that, and the usual one."""
+    totals = question.sample.totals
+    if question.sample.cluster is not None:
+        own = np.nan_to_num(totals.exposure / question.independent.sample.totals.exposure, nan=1)
+        telling = totals.events > 0
+        return own, float(own[telling].mean() if telling.any() else own.mean())
+    if not (question.can_vary and question.robust):
+        return None, 1.0
+    ratio, degrees = question.scatter.common_ratio(totals)
+    refuted = question.refuted & ~question.dispersion.is_unmet
+    shared = ratio if ratio > LEAST_SHARED_RATIO and (degrees >= FEWEST_ROWS or refuted.any()) else 1.0
+    return np.where(
+        refuted, np.maximum(question.dispersion.factor, shared), shared
+    ) if refuted.any() else None, shared
+
+
+def _clusters(sample: Sample[Any]) -> Floats:
+    """How many each group has."""
+    assert sample.cluster is not None
+    return np.bincount(sample.codes[np.unique(sample.cluster.codes, return_index=True)[1]]).astype(float)
+
+
+def _trend(totals: Moments, sizes: Floats) -> float:
+    """The power of a group's size that its SD goes with; 0 unless that fits better, by Akaike's criterion."""
+    seen = totals.root_squares > 0
+    if not np.ptp(sizes[seen]) > 0:
+        return 0.0
+    half, logs = (totals.count[seen] - 1) / 2, np.log(sizes[seen])
+    log_sds = (
+        np.log(totals.root_squares[seen]) + (np.log(sizes / totals.count)[seen] - special.digamma(half)) / 2
     )
+    weights = 4 / special.polygamma(1, half)
+    logs, log_sds = (each - np.average(each, weights=weights) for each in (logs, log_sds))
+    information = weights @ logs**2
+    slope = (weights * logs) @ log_sds / information
+    # If the SDs differ in other ways too, the slope is less sure.
+    misfit = max(weights @ (log_sds - slope * logs) ** 2 / max(len(logs) - 2, 1), 1)
+    return float(slope) if slope**2 * information > 2 * misfit else 0.0
 
 
 def _require_nested_clusters(question: Conjugate[Any]) -> None:
@@ -155,8 +207,8 @@ def _require_nested_clusters(question: Conjugate[Any]) -> None:
             )
 
 
-def _moderated_errors(totals: Moments) -> tuple[Floats, Floats]:
-    """The means' standard errors and degrees of freedom, with variances that borrow from each other.
+def _moderated_errors(totals: Moments) -> tuple[Floats, Floats, bool]:
+    """The means' standard errors, their degrees of freedom, and whether the groups' variances differ.
 
     The groups share one variance, unless theirs clearly differ. Then each is moderated as by Smyth (2004),
     "Linear models and empirical Bayes methods for assessing differential expression", section 6.2.
@@ -175,9 +227,9 @@ def _moderated_errors(totals: Moments) -> tuple[Floats, Floats]:
     misfit, others = weights @ (logs - weights @ logs / weights.sum()) ** 2, len(logs) - 1
     if not misfit > special.chdtri(others, 0.01):
         errors = np.sqrt(squares.sum() / degrees.sum() / totals.count)
-        return unit * errors, np.full(len(degrees), degrees.sum())
+        return unit * errors, np.full(len(degrees), degrees.sum()), False
     excess = (misfit - others) / (weights.sum() - weights @ weights / weights.sum())
     prior = 2 * find_root(lambda x: excess - special.polygamma(1, x), 1e-8, 1e16)
     typical = np.exp(np.average(logs, weights=1 / (1 / weights + excess)) + special.digamma(prior / 2))
     variances = (2 * typical + squares) / (prior + degrees)
-    return unit * np.sqrt(variances / totals.count), np.clip(prior + degrees, 1, degrees.sum())
+    return unit * np.sqrt(variances / totals.count), np.clip(prior + degrees, 1, degrees.sum()), True

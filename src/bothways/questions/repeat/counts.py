@@ -15,13 +15,12 @@ from bothways.bayesian.conjugate import is_closed
 from bothways.distributions.counts import Binomial, Poisson
 from bothways.errors import InputError
 from bothways.models.sufficient import BinomialCounts, Counts
-from bothways.questions.sample import Sample
 from bothways.records import Approach, Estimates
 from bothways.results.repetition import Enumeration, Repetition, Scenario, Simulation
 from bothways.settings import Settings
 
 if TYPE_CHECKING:
-    from bothways.questions.comparisons.counts import CountsComparison, PairedProportions
+    from bothways.questions.comparisons.counts import CountsComparison, Independent, PairedProportions
     from bothways.questions.counts import OfCounts
 
 # The probability of the counts left out at either end, and of all the pairs of counts left out.
@@ -34,7 +33,7 @@ LARGEST_MEAN = 1e15
 
 def one_count(question: OfCounts[Any], truth: Floats | None) -> Enumeration:
     """Of a question without groups or clusters."""
-    totals = question.sample.totals
+    totals, unit = in_clumps(question.sample.totals, question.dispersion.ratio[0])
     truth = _rate(totals, truth)
     counts, owners, probabilities = _likely(totals, truth.ravel())
     outcomes, places = np.unique(counts, return_inverse=True)
@@ -42,19 +41,20 @@ def one_count(question: OfCounts[Any], truth: Floats | None) -> Enumeration:
     _require_few(len(outcomes), MOST_OUTCOMES if closed else MOST_BY_QUADRATURE)
     return Enumeration(
         truth=truth,
-        source=f"{_model(totals)} counts",
-        outcomes=outcomes,
+        source=counts_source(totals, [unit]),
+        outcomes=_unclumped(outcomes, unit, question),
         owners=owners,
         places=places,
         probabilities=probabilities,
-        intervals=partial(_of_counts, _with_events(question, totals.events[0])),
+        intervals=partial(_of_counts, question.with_events(question.sample.totals.events[0])),
         batch=20_000 if closed else 100,
     )
 
 
-def two_counts(comparison: CountsComparison, scenario: Scenario) -> Repetition:
+def two_counts(comparison: Independent, scenario: Scenario) -> Repetition:
     """Of two independent counts."""
-    a, b = totals = comparison.totals
+    (a, of_a), (b, of_b) = map(in_clumps, comparison.totals, comparison.dispersion.ratio)
+    totals, units = (a, b), (of_a, of_b)
     _refuse_population(scenario)
     if comparison.a.sample.cluster is not None or comparison.b.sample.cluster is not None:
         raise InputError(
@@ -64,8 +64,8 @@ def two_counts(comparison: CountsComparison, scenario: Scenario) -> Repetition:
     truth = float(comparison.values(rates)[scenario.index])
     if not np.isfinite(truth):
         raise InputError(f"truth: these rates have no finite {scenario.term}. Give two off the boundary.")
-    source = f"{_model(a)} counts at {rates[0]:.4g} (a) and {rates[1]:.4g} (b)"
-    intervals = partial(_of_two_counts, comparison, scenario.index)
+    source = f"{counts_source(a, units)} at {rates[0]:.4g} (a) and {rates[1]:.4g} (b)"
+    intervals = partial(_of_two_counts, comparison, scenario.index, units)
     if pairs := _likely_pairs(totals, rates, scenario.studies):
         outcomes, probabilities = pairs
         return Enumeration(
@@ -150,8 +150,31 @@ def _two_rates(comparison: CountsComparison, scenario: Scenario) -> Floats:
         ) from None
 
 
-def _model(totals: Counts) -> str:
-    return "binomial" if isinstance(totals, BinomialCounts) else "Poisson"
+def counts_source(totals: Counts, units: Sequence[float]) -> str:
+    name, times = (
+        "binomial" if isinstance(totals, BinomialCounts) else "Poisson",
+        (f"{each:.3g}" for each in units),
+    )
+    return (
+        f"{name} counts"
+        if max(units) == 1
+        else f"counts with {' and '.join(times)} times the {name} variance"
+    )
+
+
+def in_clumps(totals: Counts, ratio: float) -> tuple[Counts, float]:
+    """Counts that follow the model, and the size of clump that gives them `ratio` times its variance."""
+    if ratio == 1:
+        return totals, 1.0
+    exposure = totals.exposure / ratio
+    exposure = np.maximum(np.rint(exposure), 1) if isinstance(totals, BinomialCounts) else exposure
+    unit = float(totals.exposure[0] / exposure[0])
+    return type(totals)(totals.events / unit, exposure), unit
+
+
+def _unclumped(counts: Floats, unit: float, question: OfCounts[Any]) -> Floats:
+    totals = question.sample.totals
+    return np.minimum(counts * unit, totals.exposure[0] if isinstance(totals, BinomialCounts) else np.inf)
 
 
 def _distribution(totals: Counts, rates: Floats) -> Binomial | Poisson:
@@ -195,23 +218,27 @@ def _require_few(outcomes: int, most: int) -> None:
         )
 
 
-def _with_events(question: OfCounts[Any], events: float) -> OfCounts[Any]:
-    totals = question.sample.totals
-    return replace(question, sample=Sample(replace(totals, events=np.array([events]))), null=None)
-
-
 def _of_counts(question: OfCounts[Any], events: Floats, settings: Settings) -> dict[Approach, Estimates]:
     totals = type(question.sample.totals)(events, np.full(len(events), question.sample.totals.exposure[0]))
     return question.of_totals(totals, settings)
 
 
 def _of_two_counts(
-    comparison: CountsComparison, index: int, pairs: Sequence[Floats], settings: Settings
+    comparison: CountsComparison,
+    index: int,
+    units: Sequence[float],
+    pairs: Sequence[Floats],
+    settings: Settings,
 ) -> dict[Approach, Estimates]:
-    studies = [
-        replace(comparison, a=_with_events(comparison.a, a), b=_with_events(comparison.b, b))
-        for a, b in pairs
-    ]
+    sides = comparison.a, comparison.b
+    drawn = (
+        [
+            side.with_events(float(_unclumped(count, unit, side)))
+            for side, count, unit in zip(sides, pair, units, strict=True)
+        ]
+        for pair in pairs
+    )
+    studies = [replace(comparison, a=a, b=b) for a, b in drawn]
     return _of_comparisons(studies, index, settings)
 
 

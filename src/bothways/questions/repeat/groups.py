@@ -33,7 +33,9 @@ def new_groups(question: Pool, scenario: Scenario) -> Simulation:
             "Give truth= as the two, such as 0.1 and 0.5."
         )
     rough = groups.rough[0]
-    bare = replace(question.pooled, groups=groups, places=places, raw=rough, notes=(), widening=None)
+    bare = replace(
+        question.pooled, groups=groups, places=places, raw=rough, notes=(), widening=None, alike=None
+    )
 
     def draw(generator: np.random.Generator) -> Pool:
         drawn = groups.drawn(generator.normal(centre, spread, len(groups)), generator)

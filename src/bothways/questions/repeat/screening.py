@@ -10,14 +10,12 @@ import numpy as np
 
 from bothways.errors import InputError
 from bothways.questions.probabilities import Believed, Counted, Probability
-from bothways.questions.sample import Sample
+from bothways.questions.repeat.counts import counts_source, in_clumps
 from bothways.results.repetition import Scenario, Simulation, ask_each
 
 if TYPE_CHECKING:
     from bothways.questions.diagnostic import Diagnostic
     from bothways.questions.prevalence import Prevalence
-
-_SOURCE = "binomial counts, with the test as accurate as it was found to be"
 
 
 def surveys(question: Prevalence, scenario: Scenario) -> Simulation:
@@ -33,18 +31,26 @@ def surveys(question: Prevalence, scenario: Scenario) -> Simulation:
             f"The prevalence to simulate is {truth:g}. Give a plausible truth=, between 0 and 1."
         )
     positive = truth * accuracy[0].value + (1 - truth) * (1 - accuracy[1].value)
+    clumps, unit = in_clumps(apparent.sample.totals, apparent.dispersion.ratio[0])
 
     def draw(generator: np.random.Generator) -> Prevalence | None:
-        survey = Counted(float(generator.binomial(int(tested), positive)), tested)
+        positives = min(unit * generator.binomial(int(clumps.exposure[0]), positive), tested)
         sensitivity, specificity = (_again(each, generator) for each in accuracy)
         if sensitivity.value + specificity.value <= 1:
             return None
-        drawn = replace(apparent, sample=Sample(survey.counts))
+        drawn = apparent.with_events(positives)
         return replace(question, apparent=drawn, sensitivity=sensitivity, specificity=specificity)
 
     intervals = partial(ask_each, question.name)
+    source = f"{counts_source(clumps, [unit])}, with the test as accurate as it was found to be"
     return Simulation(
-        truth=truth, source=_SOURCE, draw=draw, intervals=intervals, rows=3, optimistic=True, batch=4
+        truth=truth,
+        source=source,
+        draw=draw,
+        intervals=intervals,
+        rows=3,
+        optimistic=True,
+        batch=4,
     )
 
 
