@@ -41,7 +41,7 @@ def differences(function, point, step=1e-6):
     return np.array([function(point + move) - function(point - move) for move in moves]) / (2 * step)
 
 
-@np.errstate(invalid="ignore")
+@np.errstate(all="ignore")
 def check(function, in_jax=False, point=POINT):
     """The values, and the gradient of their weighted sum."""
     x, values = graph(function, len(point), in_jax)
@@ -130,6 +130,20 @@ NUMPY = {
     ),
     "a branch left aside": lambda x: np.where(x > 0.5, np.log(x - 0.5), np.sqrt(0.5 - x)),
     "an element left aside": lambda x: np.sqrt(x * np.arange(12))[1:],
+    "a dose of 0": lambda x: (
+        x[0] / (1 + (x[1] / GROUP) ** x[2]) + (GROUP / x[3]) ** x[4] + np.sqrt(GROUP * x[5])
+    ),
+    "the log of 0": lambda x: special.expit(x[0] * (np.log(GROUP) - x[1])) + X.dot(x),
+    "a distance of 0": lambda x: np.linalg.norm((X[:9, None] - X[:9]) / x, axis=-1),
+    "impossible moves": lambda x: scan(
+        lambda a, y: (
+            logsumexp(a[:, None] + np.log(np.triu(x[:9].reshape(3, 3)) * np.tri(3, k=1)), 0) + y * x[9:],
+            None,
+        ),
+        np.log([1.0, 0, 0]),
+        Y[:9],
+    )[0],
+    "a table": lambda x: np.sin(np.tile(x, 3)[:, None] * x[::-1] + x),
     "kinks": lambda x: (
         np.abs(x - 0.5) + np.clip(x, 0.3, 0.7) + np.maximum(x, x[0] + 0.01) + x % 0.25 + ~(x > 0.4)
     ),
@@ -188,6 +202,7 @@ JAX = {
     "control": lambda x: jax.lax.fori_loop(
         0, 9, lambda i, s: s.at[i].set(jax.lax.cond(s[i] > 0.5, jnp.sin, jnp.exp, s[i + 1])), x
     ),
+    "interp": lambda x: jnp.interp(x, np.linspace(0, 1, 12), x[::-1]),
     "vmap": lambda x: jax.vmap(lambda a, row: jnp.dot(row, x) * jnp.sort(x)[3] * a)(x, X[:12]),
 }
 

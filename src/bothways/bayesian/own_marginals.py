@@ -17,6 +17,7 @@ from bothways.bayesian.named_draws import NamedDraws
 from bothways.bayesian.sample import Sample, summaries
 from bothways.distributions.draws import Draws
 from bothways.distributions.truncated import Ordered
+from bothways.errors import InputError, quoted
 from bothways.models.custom.model import Model
 from bothways.records import Details, Estimates, Note, notes_where
 from bothways.settings import Settings
@@ -126,14 +127,25 @@ class OwnMarginals:
 
     def loo(self) -> Loo:
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
-        draws = require_sample(self.sample, "loo").draws
+        draws, blocks = require_sample(self.sample, "loo").draws, self.model.parameters.blocks
+        for name in self.model.hints:
+            if blocks[name].count == self.model.count or not all(
+                x.proper for x in np.ravel(blocks[name].prior)
+            ):
+                raise InputError(
+                    f"loo needs the rows' log-likelihoods alone, but the function seems to add the prior of "
+                    f"{quoted(name)} to them. Give that among the priors, where it may name other parameters."
+                )
         return leave_one_out(self.model.rows, draws.reshape(len(draws), -1).T, self.settings.execution)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """The draws as ArviZ takes them, with the log-likelihood of each observation."""
         draws = require_sample(self.sample, "to_arviz").draws
-        by_term = dict(zip(self.model.terms, [*draws, *self.derived], strict=True))
-        return handed_over(by_term, self.model.rows if log_likelihood else None, draws)
+        by_term = NamedDraws(zip(self.model.terms, [*draws, *self.derived], strict=True))
+        by_name = {
+            name: by_term[name] for name in [*self.model.parameters.blocks, *self.model.derived.functions]
+        }
+        return handed_over(by_name, self.model.rows if log_likelihood else None, draws)
 
 
 def _brief(prior: object) -> str:

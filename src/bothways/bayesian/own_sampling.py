@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from bothways.arrays import Floats
-from bothways.bayesian.adaptation import LAST_WINDOW, MANY_LATENT, SETTLED, best_scales, is_settled, reaching
+from bothways.bayesian.adaptation import LAST_WINDOW, MANY_LATENT, best_scales, is_settled, reaching
 from bothways.bayesian.chains import TASK_SECONDS, Chain
 from bothways.bayesian.sample import Sample
 from bothways.bayesian.sampling import Attempt, judged, persevered
@@ -31,6 +31,10 @@ _FEW, _NEW_AXES, _LEAST_STRETCHES = 24, 6, (1.1, 1.5)
 # Of the numbers in one window, and of the points that are kept for the evidence.
 _MOST_NUMBERS = 10_000_000
 _REGULARISATION = 3.0
+# Windows end once no axis, and hardly a coordinate, has changed by more than these factors.
+_SETTLED = (1.6, 1.3)
+# An axis with this many times the usual variance is kept out of the diagonal.
+_OUTSTANDING = 10
 _NO_TERMS = np.empty((0, 0)), np.empty((2, 0)), np.empty(0), np.empty((0, 0)), np.empty((0, 0))
 
 
@@ -179,31 +183,43 @@ def _few_axes(metric: Metric, points: Floats, gradients: Floats) -> tuple[Metric
 
     Among many coordinates some directions stand out by chance, but not in both halves.
     """
-    factors = (
-        (np.square(points).sum(axis=0) + _REGULARISATION)
-        / (np.square(gradients).sum(axis=0) + _REGULARISATION)
-    ) ** 0.25
-    points, gradients = points / factors, gradients * factors
     half = len(points) // 2
-    proposed = [_leading(each[:half]) for each in (points, gradients)]
-    basis = np.linalg.qr(np.vstack([metric.axes, *proposed]).T).Q
-    axes, scales = best_scales(points[half:] @ basis, gradients[half:] @ basis, _REGULARISATION)
-    directions, stretches, _ = np.linalg.svd(metric.stretched(basis.T) @ basis @ (axes * scales))
-    worst = np.exp(np.abs(np.log(scales)).max())
-    settled = worst < _LEAST_STRETCHES[1] + 0.1 and np.quantile(np.abs(np.log(factors)), 0.98) < math.log(
-        SETTLED + 0.1
-    )
-    fitted = Metric(
-        metric.centre, metric.scales * factors, np.ascontiguousarray((basis @ directions).T), stretches
-    )
-    return fitted, min(factors.min(), scales[-1]), bool(settled)
+    long, narrow = (_leading(each[:half]) for each in (points, gradients))
+    # One long axis would otherwise pass for a larger scale of every coordinate.
+    spreads = (np.square(_without(x, axes)).sum(axis=0) for x, axes in ((points, long), (gradients, narrow)))
+    factors = np.divide(*(each + _REGULARISATION for each in spreads)) ** 0.25
+    # Under the new diagonal a long axis turns as a step does, and a narrow one as a gradient does.
+    is_long = metric.stretches > 1
+    steps = np.vstack([metric.axes[is_long], metric.stretched(long)]) / factors
+    slopes = np.vstack([metric.axes[~is_long], metric.stretched(narrow, -1)]) * factors
+    basis = np.linalg.qr(np.vstack([steps, slopes]).T).Q
+    # Within that basis the fit begins from the old metric, whose root there is `root`.
+    reading = metric.stretched(basis.T / factors)
+    root = np.linalg.qr(reading.T).R.T
+    along = points[half:] @ np.linalg.solve(root, reading).T
+    across = gradients[half:] @ metric.stretched(basis.T * factors, -1).T @ root
+    axes, scales = best_scales(along, across, 1.0)
+    directions, stretches, _ = np.linalg.svd(root @ (axes * scales))
+    changes = np.abs(np.log(scales)).max(), np.quantile(np.abs(np.log(factors)), 0.98)
+    fitted = Metric(metric.centre, metric.scales * factors, (basis @ directions).T.copy(), stretches)
+    return fitted, min(factors.min(), scales[-1]), bool((np.exp(changes) < _SETTLED).all())
+
+
+def _without(rows: Floats, axes: Floats) -> Floats:
+    """Less their parts along those of the `axes` in which they spread far more than by chance."""
+    along = rows @ axes.T
+    variances = np.square(along[len(rows) // 2 :]).mean(axis=0)
+    kept = variances > _OUTSTANDING * np.square(rows).mean()
+    return np.asarray(rows - along[:, kept] @ axes[kept])
 
 
 def _leading(rows: Floats) -> Floats:
     """The directions in which they spread the most."""
     if len(rows) > rows.shape[1]:
         return np.linalg.eigh(rows.T @ rows).eigenvectors[:, -_NEW_AXES:].T
-    return np.asarray(np.linalg.eigh(rows @ rows.T).eigenvectors[:, -_NEW_AXES:].T @ rows)
+    directions: Floats = np.linalg.eigh(rows @ rows.T).eigenvectors[:, -_NEW_AXES:].T @ rows
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-300
+    return directions
 
 
 @dataclass(eq=False)
@@ -244,7 +260,7 @@ class Sampling:
             self.tuning, longest_step, len(self.modes) > 1, settings.substream(0), workers
         )
         chains, size = tuning.points.shape
-        draws, divergences = np.empty((len(self.terms), chains, count)), 0
+        draws, divergences, steps = np.empty((len(self.terms), chains, count)), 0, 0.0
         self.kept = np.empty((chains, min(count, _MOST_NUMBERS // (chains * size)), size))
         for chain, done, *made in _Run(tuning, count * thinning, 0.0, settings.substream(1), workers):
             vectors, records = (each[(-done - 1) % thinning :: thinning] for each in made)
@@ -252,9 +268,12 @@ class Sampling:
             draws[:, chain, first : first + len(points)] = tuning.joint.terms(tuning.metric.points(points)).T
             room = self.kept[chain, first : first + len(points)]
             room[:], divergences = points[: len(room)], divergences + int(records[:, nuts.DIVERGED].sum())
+            steps += records[:, nuts.STEPS].sum()
         trapped = self._is_trapped(draws)
+        # Where nearly every tree is as deep as it may be, another attempt would take long and fare no better.
+        is_last = trapped or steps > 0.4 * chains * count * 2**nuts.MOST_DOUBLINGS
         return Attempt(
-            judged(Sample.of("NUTS", self.terms, draws, divergences), trapped), tuning.step_size, trapped
+            judged(Sample.of("NUTS", self.terms, draws, divergences), trapped), tuning.step_size, is_last
         )
 
     def _is_trapped(self, draws: Floats) -> bool:

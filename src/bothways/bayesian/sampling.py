@@ -36,11 +36,11 @@ _TRIAL_STEP, _TRIAL_DRAWS, _TRIAL_ACCEPTANCE = 0.6, 40, 0.86
 
 
 class Attempt(NamedTuple):
-    """Draws, the step that made them, and whether a chain has missed one of the modes."""
+    """Draws, the step that made them, and whether no other attempt can help, as when a mode was missed."""
 
     made: Sample
     step_size: float
-    trapped: bool
+    is_last: bool
 
 
 def sample(posterior: Posterior, terms: Sequence[str], chains: int, draws: int, settings: Settings) -> Sample:
@@ -61,9 +61,9 @@ def persevered(attempt: Callable[[float, int, Settings], Attempt], count: int, s
     """The last of some attempts at `count` draws, each with a longest step and a thinning."""
     longest_step, thinning, divergences = LONGEST_STEP, 1, math.inf
     for number in range(MOST_RUNS):
-        made, step_size, trapped = attempt(longest_step, thinning, settings.substream(number))
+        made, step_size, is_last = attempt(longest_step, thinning, settings.substream(number))
         # Smaller steps are no cure for a cliff, and each retry costs more than all before it.
-        if trapped or made.diagnostics.divergences > max(divergences / 2, count / 20):
+        if is_last or made.diagnostics.divergences > max(divergences / 2, count / 20):
             break
         if made.diagnostics.diverged(count):
             longest_step, divergences = step_size / CAUTION, made.diagnostics.divergences

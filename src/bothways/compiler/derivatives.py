@@ -6,6 +6,7 @@ final result in that node.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -16,7 +17,7 @@ from bothways.compiler.partials import STEPS, partial_derivative
 # that must stay one, to the adjoint of each argument or None. Loops and matrices add theirs.
 Rule = Callable[[Node, Mapping[int, Node], Sequence[bool], bool], Sequence[Node | None]]
 PULL_BACK: dict[str, Rule] = {}
-_SELECTING = frozenset({"where", "maximum", "minimum", "scale", "logaddexp"})
+_SELECTING = frozenset({"where", "maximum", "minimum", "scale", "chain", "logaddexp"})
 
 
 def gradient(output: Node, variables: Sequence[Node]) -> list[Node]:
@@ -71,7 +72,9 @@ class _Sweep:
     def visit(self, node: Node) -> None:
         masked, first = node in self.masked, node.args[0]
         adjoints = self.outputs.get(node) or {0: self.adjoint(node)}
-        if node.op in ("part", "take"):
+        if node.op == "take" and (sums := PULL_BACK["take"](node, adjoints, (True, False), masked)[0]):
+            self.add(first, sums, 0, masked)
+        elif node.op in ("part", "take"):
             at = node.attribute if node.op == "part" else node.args[1]
             self.add(first, adjoints[0], at, masked or first.op != "output")
         elif node.op == "output":
@@ -102,13 +105,18 @@ def _share(node: Node, position: int, adjoint: Node, masked: bool) -> Node | Non
         second_wins = apply("less", *(args if name == "maximum" else args[::-1]))
         return apply("where", second_wins, *((0, adjoint), (adjoint, 0))[position])
     slope = partial_derivative(node, position)
-    if name == "scale" and position:
-        return apply("scale", slope, adjoint)
-    return apply("scale", adjoint, slope) if masked else adjoint * slope
+    # A zero in the data may meet an infinite slope, as a dose of 0 does under a root. A factor that is the
+    # same for all elements is no such datum, and a plain product with it can be moved out of a sum.
+    is_common = any(
+        (x.size < node.size or x.op == "spread") and not x.equals(math.inf) for x in (adjoint, slope)
+    )
+    return adjoint * slope if is_common and not masked else apply("chain", adjoint, slope)
 
 
 PULL_BACK.update(
     map=_of_map,
+    # The general rule scatters, with the other pieces of the same source. Matrices add a shortcut.
+    take=lambda *_: [None, None],
     spread=lambda _node, adjoints, *_: [total(adjoints[0])],
     total=lambda node, adjoints, *_: [spread(adjoints[0], node.args[0].size)],
     join=lambda node, adjoints, varying, _: [

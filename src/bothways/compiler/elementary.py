@@ -187,6 +187,7 @@ _ANY: dict[str, Callable[..., Value]] = {
     "square": lambda x: x * x,
     "stop": lambda x: x,
     "scale": lambda a, b: a.choose(a.test("==", 0), 0, a * b),
+    "chain": lambda a, b: (product := a * b).choose(product.test("==", product), product, 0),
     "gap": _gap,
     "guard": lambda test: test.choose(test.test("!=", 0), 0, math.nan),
     "where": lambda test, a, b: a.choose(test.test("!=", 0), a, b),

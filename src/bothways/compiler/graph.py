@@ -180,6 +180,16 @@ def _scale(a: Node, b: Node) -> Node | None:
     return a * b if plain else None
 
 
+def _chain(a: Node, b: Node) -> Node | None:
+    if a.equals(0) or b.equals(0):
+        return constant(0)
+    return (
+        a * b
+        if any(x.op == "constant" and x.value.all() and np.isfinite(x.value).all() for x in (a, b))
+        else None
+    )
+
+
 def _divide(a: Node, b: Node) -> Node | None:
     if b.op == "constant" and np.all(np.abs(b.value) > 1e-300):
         return a * (1 / b)
@@ -201,6 +211,11 @@ def _power(a: Node, b: Node) -> Node | None:
 def _log(x: Node) -> Node | None:
     if is_map(x, "expit"):
         return -apply("logaddexp", 0, -x.args[0])
+    if is_map(x, "ndtr"):
+        return apply("log_ndtr", x.args[0])
+    if is_map(x, "add") and any(is_map(each, "guard") for each in x.args):
+        inner, guard = sorted(x.args, key=lambda each: is_map(each, "guard"))
+        return apply("log", inner) + guard
     if is_map(x, "sqrt"):
         return 0.5 * apply("log", x.args[0])
     return x.args[0] if is_map(x, "exp") else None
@@ -223,6 +238,7 @@ _SIMPLIFY: dict[str, Callable[..., Node | None]] = {
     "subtract": _subtract,
     "multiply": _multiply,
     "scale": _scale,
+    "chain": _chain,
     "divide": _divide,
     "power": _power,
     "log": _log,

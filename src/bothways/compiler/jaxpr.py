@@ -228,6 +228,8 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
+    "lt_to": np.less,
+    "le_to": np.less_equal,
     "le": np.less_equal,
     "gt": np.greater,
     "ge": np.greater_equal,

@@ -14,6 +14,8 @@ import numpy as np
 from bothways.compiler.derivatives import PULL_BACK
 from bothways.compiler.graph import REMAKE, Node, apply, constant, made, take
 
+_WORTH_A_CALL = 400
+
 
 class Call(NamedTuple):
     """Each of the result's `copies` is `rows` by `columns`. `turned` arguments enter transposed."""
@@ -88,6 +90,21 @@ def _of_logdet(node: Node, adjoint: Node) -> list[Node | None]:
     return [inverse * take(adjoint, np.repeat(np.arange(count), rows * rows))]
 
 
+def _of_broadcast(node: Node, adjoints: Mapping[int, Node], *_: object) -> list[Node | None]:
+    """A vector repeated along an axis gets the sums along it, which BLAS does quicker than a scatter."""
+    (source, index), size = node.args, node.args[0].size
+    copies, rest = divmod(node.size, size)
+    if index.op == "constant" and not rest and min(size, copies) >= 8 and node.size >= _WORTH_A_CALL:
+        ones, places = constant(np.ones(copies)), np.arange(source.size)
+        for turned, table in (
+            (False, index.value.reshape(size, copies).T),
+            (True, index.value.reshape(copies, size)),
+        ):
+            if (table == places).all():
+                return [product(adjoints[0], ones, 1, (size, 1, copies), (turned, False)), None]
+    return [None, None]
+
+
 def _pull_back(node: Node, adjoints: Mapping[int, Node], *_: object) -> Sequence[Node | None]:
     return _RULES[node.attribute.routine](node, adjoints[0])
 
@@ -100,5 +117,5 @@ _RULES: dict[str, Callable[[Node, Node], Sequence[Node | None]]] = {
     "logdet": _of_logdet,
     "sign": lambda *_: [None],
 }
-PULL_BACK["matrix"] = _pull_back
+PULL_BACK.update(matrix=_pull_back, take=_of_broadcast)
 REMAKE["matrix"] = lambda node, args: matrix(node.attribute, *args)

@@ -38,6 +38,7 @@ _RULES: dict[str, tuple[Callable[..., Operand] | None, ...]] = {
     "negative": (lambda *_: -1,),
     "multiply": (lambda _y, _a, b: b, lambda _y, a, _b: a),
     "scale": (lambda _y, _a, b: b, lambda _y, a, _b: a),
+    "chain": (lambda _y, _a, b: b, lambda _y, a, _b: a),
     "divide": (lambda _y, _a, b: 1 / b, lambda y, _a, b: -y * (1 / b)),
     "square": (lambda _, x: 2 * x,),
     "sqrt": (lambda y, _: 0.5 / y,),

@@ -51,6 +51,13 @@ class Data(np.ndarray):
         plain_array = self.view(np.ndarray)
         return traced(plain_array)[key] if has_tracer(key) else plain_array[key]
 
+    def dot(self, other: Any) -> Any:  # type: ignore[override]
+        return np.dot(self.view(np.ndarray), other)
+
+    def copy(self, order: Any = "C") -> Any:
+        """A parameter may be assigned into it."""
+        return traced(self) if self.dtype == float else self.view(np.ndarray).copy(order)
+
     def __array_wrap__(self, array: Any, _context: Any = None, return_scalar: bool = False) -> Any:
         array = array.view(np.ndarray)
         return array[()] if return_scalar else array
@@ -138,7 +145,7 @@ class Rebinder:
         copy.__kwdefaults__ = function.__kwdefaults__
         vars(copy).update(vars(function))
         names.update(
-            {name: self(names[name]) for name in _names(function.__code__) & function.__globals__.keys()}
+            {name: self(names[name]) for name in names_in(function.__code__) & function.__globals__.keys()}
         )
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             if original != CellType():
@@ -150,8 +157,10 @@ def _is_users(x: object) -> bool:
     return isinstance(x, FunctionType) and str(x.__module__).partition(".")[0] not in LIBRARIES
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(each) for each in code.co_consts if isinstance(each, CodeType)))
+def names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(
+        *(names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    )
 
 
 def _library_form(x: Any) -> Callable[..., Any] | None:

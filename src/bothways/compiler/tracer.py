@@ -155,10 +155,12 @@ class Tracer(NDArrayOperatorsMixin):
             return bool(self.__array__())
         decided = _current().decided
         if decided is None or node.size > 1 or (node not in decided and len(decided) >= MOST_PATHS):
-            raise UntraceableError("it branches too often on a parameter; np.where does not")
+            raise UntraceableError("it branches in a scan, or too often on parameters; np.where does not")
         return decided.setdefault(node, True)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None, **keywords: Any) -> Any:
+        if (where := keywords.pop("where", None) if method == "__call__" else None) is not None:
+            return np.where(where, ufunc(*inputs), out[0] if out else math.nan)
         if method == "outer":
             left, right = map(traced, inputs)
             return ufunc(left[(..., *[None] * right.ndim)], right)
@@ -190,6 +192,9 @@ class Tracer(NDArrayOperatorsMixin):
 
     def transpose(self, *axes: Any) -> Tracer:
         return Tracer.of_cells(self.cells.transpose(*axes), self.dtype)
+
+    def fill(self, value: Array) -> None:
+        self[...] = value
 
     def flatten(self, order: str = "C") -> Tracer:
         return Tracer.of_cells(self.cells.flatten(order), self.dtype)

@@ -53,12 +53,39 @@ class _Watched(Mapping[str, Any]):
         return len(self._names)
 
 
-def arguments_for(data: object, trial: Callable[[Any], object], most_rows: float = math.inf) -> Arguments:
+def arguments_for(
+    data: object, trial: Callable[[Any], object], most_rows: float = math.inf, keep_gaps: bool = False
+) -> Arguments:
     """Read what `trial` asks of `data`. Gaps and stray text in the other columns do no harm.
 
-    Arrays of one length are the columns of one table, and lose the same rows.
+    Arrays of one length are the columns of one table, and lose the same rows, unless `keep_gaps`.
     """
     source = {} if data is None else data
+    names, fetch = _opened(source)
+    used: dict[str, object] = {}
+    while True:
+        arguments = _all_rows(used) if keep_gaps else _complete_rows(used)
+        try:
+            trial(_Watched(names, arguments.values, fetch))
+        except _Unread as unread:
+            used[unread.args[0]] = _within(most_rows, fetch(unread.args[0]))
+            used |= _aligned(source, used)
+        except ValueError as error:
+            for note in arguments.dropped.notes:
+                error.add_note(note.message)
+            raise
+        else:
+            break
+    if not isinstance(source, Mapping) or arguments.dropped.rows:
+        return arguments
+    # The function may come to the others on another branch.
+    values = dict(source) | arguments.values
+    lengths = tuple(len(each) for each in values.values() if _is_array(each))
+    return Arguments(values, arguments.lengths or lengths, arguments.dropped)
+
+
+def _opened(source: Any) -> tuple[list[str], Callable[[str], object]]:
+    """Its names, and what fetches an entry."""
     if isinstance(source, Mapping):
         names, fetch = list(source), cache(lambda name: _entry(name, source[name]))
     else:
@@ -74,22 +101,7 @@ def arguments_for(data: object, trial: Callable[[Any], object], most_rows: float
                     raise
                 raise _NoColumnError(str(error)) from None
 
-    used: dict[str, object] = {}
-    while True:
-        arguments = _complete_rows(used)
-        try:
-            trial(_Watched(names, arguments.values, fetch))
-        except _Unread as unread:
-            used[unread.args[0]] = _within(most_rows, fetch(unread.args[0]))
-            used |= _aligned(source, used)
-        else:
-            break
-    if not isinstance(source, Mapping) or arguments.dropped.rows:
-        return arguments
-    # The function may come to the others on another branch.
-    values = dict(source) | arguments.values
-    lengths = tuple(len(each) for each in values.values() if _is_array(each))
-    return Arguments(values, arguments.lengths or lengths, arguments.dropped)
+    return names, fetch
 
 
 def _within(most_rows: float, entry: Any) -> object:
@@ -136,6 +148,24 @@ def _entry(name: str, value: Any) -> object:
     if array.dtype.kind in "biuf" and not np.ma.is_masked(value):
         return array.astype({"b": bool, "f": float}.get(array.dtype.kind, np.int64), copy=False)
     return Column(name, cells_of(where, value), by_position(where)) if array.ndim == 1 else array
+
+
+def _with_gaps(column: Column) -> NDArray[Any]:
+    rows = Rows.of({"only": column}, len(column))
+    present = _array(rows.columns["only"])
+    if len(present) == len(column):
+        return present
+    whole = np.full(len(column), np.nan, dtype=np.result_type(present, float))
+    whole[rows.kept] = present
+    return whole
+
+
+def _all_rows(entries: Mapping[str, Any]) -> Arguments:
+    values = {name: _with_gaps(x) if isinstance(x, Column) else x for name, x in entries.items()}
+    arrays = [each for each in values.values() if isinstance(each, np.ndarray) and each.ndim]
+    for each in arrays:
+        each.flags.writeable = False
+    return Arguments(values, tuple(map(len, arrays)), Dropped())
 
 
 def _complete_rows(entries: Mapping[str, Any]) -> Arguments:

@@ -13,6 +13,7 @@ from scipy import special
 from bothways.arrays import Booleans, Floats
 from bothways.distributions.base import Distribution
 from bothways.distributions.discrete import Discrete
+from bothways.distributions.normal import Normal
 from bothways.distributions.parameters import (
     Numbers,
     Parameterised,
@@ -23,7 +24,7 @@ from bothways.distributions.parameters import (
     as_floats,
     plain,
 )
-from bothways.distributions.symbolic import is_traced, lifted
+from bothways.distributions.symbolic import guard, is_traced, lifted
 from bothways.errors import InputError
 
 _BOUND = Rule("a number", lambda x: x == x, finite=False)
@@ -51,7 +52,9 @@ class Truncated(Distribution):
         if isinstance(self.base, Discrete):
             self._store("__class__", DiscreteTruncated)
         super().__post_init__()
-        if self.is_plain and (np.any(self.low >= self.high) or (self.proper and np.any(self._mass <= 0))):
+        if self.is_plain and (
+            np.any(self.low >= self.high) or (self.proper and np.any(self._log_mass == -np.inf))
+        ):
             raise self._out_of_range(f"{self} leaves no probability between its bounds.")
 
     @property
@@ -90,6 +93,20 @@ class Truncated(Distribution):
             return self._between(self._below, self.high) if self.is_plain else self._symbolic_mass()
         return lifted(self.base.cdf(self.high) if self._cuts("high") else self.base.sf(self._below))
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def _log_mass(self) -> Numbers:
+        """A Normal's is right however far out the bounds are. Another that underflows is impossible."""
+        if not isinstance(base := self.base, Normal):
+            return np.log(self._mass) + (0.0 if self.is_plain else guard(self._mass > 0))
+        if not (self._cuts("low") and self._cuts("high")):
+            return special.log_ndtr(
+                (self.high - base.mu if self._cuts("high") else base.mu - self.low) / base.sigma
+            )
+        low, high = ((bound - base.mu) / base.sigma for bound in (self.low, self.high))
+        far, near = (special.log_ndtr(np.where(low > 0, -a, b)) for a, b in ((high, low), (low, high)))
+        return near + np.log(-np.expm1(far - near))
+
     def _symbolic_mass(self) -> Numbers:
         tails = [
             lifted(tail(at)) for tail in (self.base.sf, self.base.cdf) for at in (self._below, self.high)
@@ -101,10 +118,10 @@ class Truncated(Distribution):
         return _tighter(np.maximum, low, self.low), _tighter(np.minimum, high, self.high)
 
     def _logpdf(self, x: Floats) -> Numbers:
-        return self.base.logpdf(x) - (np.log(self._mass) if self.proper else 0.0)
+        return self.base.logpdf(x) - (self._log_mass if self.proper else 0.0)
 
     def _formula(self, x: Any) -> Numbers:
-        return self.base._formula(x) - (np.log(self._mass) if self.proper else 0.0)
+        return self.base._formula(x) - (self._log_mass if self.proper else 0.0)
 
     def _cdf(self, x: Floats) -> Numbers:
         return self._between(self._below, x) / self._mass

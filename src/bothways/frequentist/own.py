@@ -13,6 +13,7 @@ from bothways.arrays import Booleans, Floats
 from bothways.frequentist.edge_profile import edge_profile
 from bothways.frequentist.likelihood import Fit
 from bothways.frequentist.profile import profile, profile_of_function
+from bothways.models.custom.marginal import Marginal
 from bothways.models.custom.report import Report
 from bothways.models.density import Basis, Settling
 from bothways.models.optimiser import maximise
@@ -27,6 +28,10 @@ MOST_PROFILED = 100
 _TIE = 1e-3
 # The priors choose between equal summits if they favour one by this much in log density.
 _PREFERENCE = math.log(20)
+# From this `Marginal.roughness` on, the interval is not to be trusted.
+_ROUGH = 0.2
+# A limit that is this far away on a log or logit scale has reached the bound.
+_AT_BOUND = 14
 _WITHHELD = "Profile intervals are withheld."
 
 
@@ -164,6 +169,20 @@ class OwnMaximum:
         figures[2:] = figures[2:].clip(*report.bounds)
 
     def notes(self) -> list[Note]:
+        surface, notes = self.best.surface, self._faults()
+        if (
+            isinstance(surface, Marginal)
+            and self._has_profile
+            and not surface.roughness(self.best.origin) < _ROUGH
+        ):
+            message = (
+                "The data say too little of each latent term for Laplace's approximation, so maximum "
+                "likelihood may be biased by more than its interval allows for."
+            )
+            notes.append(Note("low-coverage", message, approach="frequentist"))
+        return notes
+
+    def _faults(self) -> list[Note]:
         edge = "The likelihood is highest at the edge of this term's range."
         rough = "The χ² rule behind profile intervals is only a rough guide there."
         profiled = self._has_profile and len(self.coordinates) <= MANY_TERMS
@@ -197,6 +216,13 @@ class _Profiled(Settling):
     def __init__(self, landscape: Landscape) -> None:
         super().__init__(landscape)
         self.basis = Basis(landscape.axes, np.linalg.inv(landscape.axes).astype(float))
+        self._bounded = landscape.axes[landscape.prior.bounded]
+
+    def reach(self, move: Floats) -> float:
+        moves, errors = np.abs(self._bounded @ move), np.linalg.norm(self._bounded, axis=1)
+        return float(
+            np.min(_AT_BOUND / moves, where=moves > 0.95 * errors * np.linalg.norm(move), initial=math.inf)
+        )
 
 
 def _cliffs(landscape: Landscape, errors: Floats, may_jump: bool) -> tuple[Booleans, Booleans]:

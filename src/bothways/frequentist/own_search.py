@@ -12,10 +12,10 @@ from bothways.arrays import Floats
 from bothways.compiler.program import Program
 from bothways.frequentist.own import MOST_PROFILED, OwnMaximum
 from bothways.models.custom.compiled import Compiled
-from bothways.models.custom.locating import located
+from bothways.models.custom.locating import located, searched
 from bothways.models.custom.marginal import Marginal
 from bothways.models.custom.model import Model
-from bothways.models.custom.peaks import MOST_CURVED, Peak, curved, heights, separate_peaks
+from bothways.models.custom.peaks import Peak, curved, heights
 from bothways.models.custom.report import Report
 from bothways.models.custom.surfaces import Called, Exact
 from bothways.models.search import (
@@ -105,9 +105,11 @@ def _compiled(
     """Compiled climbs come first. Where they end on a smooth peak, little is left to do."""
     size, surface = model.parameters.size, Exact(density)
     starts = [*hunches, *model.starts(partial(heights, density), settings.generator())]
-    best, *others = separate_peaks(density, starts[: 2 if size > MOST_PROFILED else None], rounds=3)
-    if size > MOST_CURVED and best.converged:
-        best = replace(best, metric=curved(density, best.metric, MOST_MAXIMISED))
+    best, *others = searched(
+        model, density, starts[: 2 if size > MOST_PROFILED else None], settings.generator(), 3
+    )
+    if size > MOST_PROFILED and best.converged:
+        best = replace(best, metric=curved(density, best.metric, MOST_MAXIMISED, 1e-12))
     peaks = [best, *(each for each in others if each.height > best.height - 1)]
     landscapes = [Landscape(surface, report.box, each.point, each.metric.root, True) for each in peaks]
     if all(_is_smooth(density, each) for each in peaks):
@@ -116,7 +118,13 @@ def _compiled(
         return _judged(model, report, landscapes, _budget(size), model.function.may_jump)
     if size > MOST_PROFILED or model.hints:
         return _UNSETTLED
-    return _searched(model, report, surface, hunches, settings)
+    return _searched(
+        model,
+        report,
+        surface,
+        hunches[:1] + [x.point for x in peaks[:1] if x.converged and len(others) > 1],
+        settings,
+    )
 
 
 def _is_smooth(density: Program, peak: Peak) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -21,7 +22,7 @@ from bothways.records import Estimates
 from bothways.settings import Settings
 
 MOST_ROUNDS = 100
-_MOST_TANGENTS = 20
+_MOST_TANGENTS, _STRAIGHT, _ZOOMS = 20, 0.9999, 8
 # Newton's method squares the error, so a correction this small, as a share, can be the last.
 _LAST_CORRECTION = 1e-3
 # What is left of the climb over the other terms is estimated and added, so it need not be tiny.
@@ -34,6 +35,14 @@ _MANY_TERMS = 50
 _BEYOND_DOUBT = 39.0
 # Threads pay only if a gradient takes longer than the Python around it.
 _THREADED_SECONDS = 1e-4
+
+
+@runtime_checkable
+class Confined(Protocol):
+    """An objective some of whose coordinates stand for terms with bounds."""
+
+    def reach(self, move: Floats) -> float:
+        """The multiple of `move` at which the term that it follows has as good as reached its bound."""
 
 
 class _LocalMaximumError(Exception):
@@ -66,6 +75,10 @@ class _Side:
         """Where the root of the deviance reaches `critical`, by Newton's method inside a bracket."""
         station = _Station(0.0, self.fit.summit.point, 0.0, 1.0)
         inside, outside, distance = station, math.inf, critical
+        objective = self.fit.objective
+        reach = (
+            objective.reach(self.covariance @ self.holding) if isinstance(objective, Confined) else math.inf
+        )
         for _ in range(MOST_ROUNDS):
             station = self.visit(distance, station if station.root < 2 * critical else inside)
             if station.root < critical:
@@ -75,7 +88,9 @@ class _Side:
             correction = (critical - station.root) / station.slope if station.slope > 0 else math.inf
             if max(abs(correction) / distance, abs(station.root / critical - 1)) < _LAST_CORRECTION:
                 return replace(station, distance=distance + correction)
-            distance = min(distance + correction, 4 * distance)
+            if inside.distance >= reach:
+                break
+            distance = min(distance + correction, 4 * distance, max(reach, critical))
             if not inside.distance < distance < outside:
                 distance = (inside.distance + outside) / 2
             if outside - inside.distance < 1e-7 * distance:
@@ -148,42 +163,73 @@ def profile(
 def profile_of_function(fit: Fit, function: Callable[[Floats], Floats], critical: float) -> Floats:
     """Rows of values, standard errors, lower and upper limits, for a `function` from rows of points to rows.
 
-    A limit is the extreme of the function where the root of the deviance is `critical`. It is found as that
-    of the function's tangent, which is then taken again at the point found.
+    The limits are its extremes where the root of the deviance is at most `critical`. They are infinite if it
+    has a pole there, and NaN if the search for one does not settle.
     """
-    peak, covariance = fit.summit.point, steering(fit.information, fit.summit.point)
-    steps = 1e-4 * np.vstack([np.zeros(len(peak)), np.eye(len(peak)), -np.eye(len(peak))])
-
-    def tangents(point: Floats) -> tuple[Floats, Floats]:
-        values, ahead, behind = np.split(function(point + steps), [1, 1 + len(peak)])
-        return values[0], (ahead - behind).T / 2e-4
-
-    def limit(index: int, side: int) -> float:
-        reached, slope = side * values[index], side * slopes[index]
-        for _ in range(_MOST_TANGENTS):
-            holding = slope / math.sqrt(slope @ covariance @ slope)
-            station = _Side(fit, covariance, holding, 0).limit(critical)
-            if math.isinf(station.distance):
-                return side * math.inf
-            move = station.point - peak
-            value, slope = (
-                side * each[index] for each in tangents(peak + move * station.distance / (holding @ move))
-            )
-            gain, reached = value - reached, max(reached, value)
-            # A tangent that has not turned would lead to the same point.
-            if not gain > 1e-3 * errors[index] or not slope @ covariance @ holding < 0.9999 * math.sqrt(
-                slope @ covariance @ slope
-            ):
-                break
-        return float(side * reached)
-
-    values, slopes = tangents(peak)
+    covariance = steering(fit.information, fit.summit.point)
+    values, slopes = _tangents(function, fit.summit.point)
     errors = np.linalg.norm(slopes @ fit.root, axis=1)
     figures = np.array([values, *np.full((3, len(values)), math.nan)])
     for index in np.flatnonzero((errors > 0) & np.isfinite(errors)).tolist():
         with suppress(_LocalMaximumError):
-            figures[1:, index] = errors[index], limit(index, -1), limit(index, 1)
+            signed = (partial(_column, function, index, side) for side in (-1, 1))
+            low, high = (_highest(fit, covariance, each, critical) for each in signed)
+            if low is None or high is None:
+                figures[1:, index] = errors[index], -math.inf, math.inf
+            elif not math.isnan(low) and not math.isnan(high):
+                figures[1:, index] = errors[index], -low, high
     return figures
+
+
+def _column(function: Callable[[Floats], Floats], index: int, side: int, points: Floats) -> Floats:
+    return side * function(points)[:, index, None]
+
+
+def _tangents(function: Callable[[Floats], Floats], point: Floats) -> tuple[Floats, Floats]:
+    steps = 1e-4 * np.vstack([np.zeros(len(point)), np.eye(len(point)), -np.eye(len(point))])
+    values, ahead, behind = np.split(function(point + steps), [1, 1 + len(point)])
+    return values[0], (ahead - behind).T / 2e-4
+
+
+def _highest(
+    fit: Fit, covariance: Floats, function: Callable[[Floats], Floats], critical: float
+) -> float | None:
+    """The limit of the function's tangent, taken again there until it stops turning. None for a pole."""
+
+    def unit(slope: Floats) -> Floats:
+        return np.asarray(slope / np.sqrt(slope @ covariance @ slope))
+
+    peak = fit.summit.point
+    holding = unit(_tangents(function, peak)[1][0])
+    for round_number in range(_MOST_TANGENTS):
+        station = _Side(fit, covariance, holding, 0).limit(critical)
+        if math.isinf(station.distance):
+            return math.inf
+        move = station.point - peak
+        end = peak + move * station.distance / (holding @ move)
+        top = _highest_between(function, peak, end)
+        if top is None or top == math.inf:
+            return top
+        tangent = unit(_tangents(function, end)[1][0])
+        # A tangent that points straight back has passed over a crest, as that of a square does.
+        if not abs(tangent @ covariance @ holding) < _STRAIGHT:
+            return top if np.isfinite(tangent).all() else math.nan
+        holding = unit(tangent + holding) if round_number > 1 else tangent
+    return math.nan
+
+
+def _highest_between(function: Callable[[Floats], Floats], start: Floats, end: Floats) -> float | None:
+    """Infinite where the function ceases to exist, and None if it passes through a pole."""
+    points, spans = np.linspace(start, end, 17), []
+    for _ in range(_ZOOMS):
+        values = function(points)[:, 0]
+        if np.isnan(values).any():
+            return math.inf
+        spans.append(np.ptp(values))
+        if (best := int(values.argmax())) == len(values) - 1 and len(spans) == 1:
+            break
+        points = np.linspace(points[max(best - 1, 0)], points[min(best + 1, 16)], 17)
+    return None if not spans[-1] <= 10 * spans[0] else float(values.max())
 
 
 def _root(peak: Summit, summit: Summit) -> float:

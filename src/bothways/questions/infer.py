@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from bothways.bayesian.engines import checked_engine, require_integrable
-from bothways.errors import InputError, quoted
+from bothways.errors import InputError, printable, quoted
 from bothways.models.custom.derived import Derived
 from bothways.models.custom.function import LogLikelihood
 from bothways.models.custom.parameters import Parameters
@@ -22,6 +23,8 @@ from bothways.settings import Options, Settings
 MOST_NUMBERS_DRAWN = 500_000_000
 # The engines other than NUTS hold matrices of the terms, and so does NUTS on a model that is not compiled.
 MOST_DENSE_TERMS = 1000
+# With more terms, a model that is not compiled says so at once, and not only in its result.
+_SLOW_TERMS = 5
 
 
 @recorded
@@ -101,6 +104,11 @@ def infer(
             raise InputError(
                 f"A model of more than {MOST_DENSE_TERMS:,} terms must be compiled, and this one cannot be: "
                 f"{reading.model.obstacle or 'one of its priors has no formula'}."
+            )
+        if reading.model.obstacle and parameters.size > _SLOW_TERMS:
+            logging.getLogger("bothways").warning(
+                "bothways: the model could not be compiled, so this may take long: %s.",
+                printable(reading.model.obstacle),
             )
         settings = on_one_thread(settings)
     return Result.of(OwnModel(*reading, engine, chains, draws), settings)

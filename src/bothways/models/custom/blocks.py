@@ -58,8 +58,13 @@ class Block:
         return list(np.ndindex(self.shape))
 
     @property
+    def is_dependent(self) -> bool:
+        """Whether its prior has a name or a function among its arguments."""
+        return isinstance(self.prior, Parameterised) and self.prior.has_references
+
+    @property
     def is_latent(self) -> bool:
-        return bool(self.parents and self.shape)
+        return bool(self.shape) and self.is_dependent
 
     @property
     def is_direct(self) -> bool:
@@ -157,7 +162,7 @@ class Elements(Block):
         return found and (_flat(found[0], self.shape), _flat(found[1], self.shape))
 
     def marginals(self) -> Sequence[Distribution] | None:
-        if self.parents:
+        if self.is_dependent:
             return None
         if not self.prior.own_shape:
             return [_element(self.prior, self.indices[0], self.shape)] * self.count
@@ -377,7 +382,7 @@ class Vectors(Block):
 
     @property
     def is_direct(self) -> bool:
-        return not self.parents or self.shape[-1] <= _LONGEST_CENTRED
+        return not self.is_dependent or self.shape[-1] <= _LONGEST_CENTRED
 
     @property
     def box(self) -> tuple[Any, Any]:

@@ -40,7 +40,7 @@ class Derived:
     """`of_latent` marks the terms that read a latent parameter."""
 
     parameters: Parameters
-    functions: Sequence[Callable[[Mapping[str, Any]], Any]]
+    functions: Mapping[str, Callable[[Mapping[str, Any]], Any]]
     terms: Sequence[str]
     of_latent: Booleans
 
@@ -69,11 +69,11 @@ class Derived:
             of_latent += [any(parameters.blocks[each].is_latent for each in values.read)] * found.size
         if terms and len({*terms, *parameters.terms}) < len(terms) + len(parameters.terms):
             raise InputError("derived: one name is also that of an element of a vector. Rename it.")
-        return cls(parameters, list(given.values()), terms, np.array(of_latent, dtype=bool))
+        return cls(parameters, dict(given), terms, np.array(of_latent, dtype=bool))
 
     def __call__(self, terms: Floats) -> Floats:
         """For each row of the parameters' terms."""
-        return np.hstack([terms[:, :0], *(self._of(function, terms) for function in self.functions)])
+        return np.hstack([terms[:, :0], *(self._of(function, terms) for function in self.functions.values())])
 
     def _of(self, function: Callable[[Mapping[str, Any]], Any], terms: Floats) -> Floats:
         def called(rows: Floats) -> Floats:

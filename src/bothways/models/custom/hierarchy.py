@@ -35,7 +35,7 @@ def hints(function: Compiled) -> dict[str, Hint]:
     ancestors = {name: set(block.parents) for name, block in blocks.items()}
     for name, block in blocks.items():
         is_free = block.is_direct and not (
-            block.parents or function.parameters.box.bounded[function.parameters.spans[name]].any()
+            block.is_dependent or function.parameters.box.bounded[function.parameters.spans[name]].any()
         )
         hint = _hint(function.graph, name) if is_free and block.count > 1 else None
         if hint and name not in _closure(ancestors, hint.parents):

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.special import softmax
 
 from bothways.arrays import Floats
+from bothways.compiler.program import Program
 from bothways.models.custom.joint import Joint
-from bothways.models.custom.model import Model
-from bothways.models.custom.peaks import Peak, heights, rough_scales, separate_peaks
-from bothways.models.search import NOTABLE_SHARE
+from bothways.models.custom.model import CANDIDATES, Model
+from bothways.models.custom.peaks import Metric, Peak, ascended, heights, rough_scales, separate_peaks
+from bothways.models.search import MANY_TERMS, NOTABLE_SHARE
 
 _CENTRINGS, _PROBES = 3, 16
+# Of a wide search, as judged from the graph.
+_SEARCH_SECONDS, _GRADIENTS_A_CLIMB = 0.1, 100
+# On the log scale, below the priors' centre.
+_COLLAPSE = 4.0
+_FEW_GRADIENTS = 8
 
 
 def centre_of(model: Model, joint: Joint) -> Floats:
@@ -28,19 +36,52 @@ def centre_of(model: Model, joint: Joint) -> Floats:
     return centre
 
 
+def searched(
+    model: Model, density: Program, starts: Sequence[Floats], generator: np.random.Generator, rounds: int
+) -> list[Peak]:
+    """The separate peaks. Where a few starts lead to several, there may be many, so many more are tried."""
+    peaks = separate_peaks(density, starts, rounds)
+    if len(peaks) < 3 or model.parameters.size > MANY_TERMS or model.parameters.init:
+        return peaks
+    count = int(min(_SEARCH_SECONDS / (_GRADIENTS_A_CLIMB * density.seconds), CANDIDATES / 2)) + 2
+    more = [x for _ in range(2) for x in model.starts(partial(heights, density), generator, best=count)]
+    return separate_peaks(density, [*(each.point for each in peaks), *more], rounds)
+
+
 def located(model: Model, joint: Joint, generator: np.random.Generator) -> tuple[Joint, list[Peak]]:
     """With a first centring, and the modes that hold a notable part of the mass. Every climb is bounded."""
-    is_centred = bool(joint.centred.any())
-    starts = model.starts(partial(heights, joint.program), generator, centre_of(model, joint), few=is_centred)
+    is_centred, centre = bool(joint.centred.any()), centre_of(model, joint)
+    starts = model.starts(partial(heights, joint.program), generator, centre, 1 if is_centred else None)
     for _ in range(_CENTRINGS * is_centred):
         (peak,) = separate_peaks(joint.program, starts[:1], rounds=0)
+        if _has_collapsed(model, peak, centre):
+            return joint, [_foothold(joint, starts[0])]
         scales = rough_scales(joint.program, peak.point, peak.metric.scales, 3) * joint.centred
         moves = scales * generator.normal(size=(_PROBES // 2, len(scales)))
         probes = peak.point + np.vstack([moves, -moves])
         recentred, (_, start) = joint.recentred(probes, joint.program(probes)[:, 1:], peak.point)
         if math.isfinite(heights(recentred.program, start)):
             joint, starts[0] = recentred, start
-    peaks = separate_peaks(joint.program, starts, rounds=2 if is_centred else 5)
+    peaks = (
+        separate_peaks(joint.program, starts, 2)
+        if is_centred
+        else searched(model, joint.program, starts, generator, 5)
+    )
+    peaks = [each for each in peaks if not _has_collapsed(model, each, centre)] or [
+        _foothold(joint, starts[0])
+    ]
     peaks = [peaks[0], *(each for each in peaks[1:] if each.converged)]
     shares = softmax([each.height + each.metric.log_volume for each in peaks])
     return joint, [peaks[index] for index in np.argsort(-shares) if shares[index] > NOTABLE_SHARE]
+
+
+def _has_collapsed(model: Model, peak: Peak, centre: Floats) -> bool:
+    """Whether a climb is running away to a scale of 0, as it does where latent terms can fit every row."""
+    is_scale = model.parameters.box.bounded & ~model.parameters.latent
+    return not peak.converged and bool((peak.point < centre - _COLLAPSE)[is_scale].any())
+
+
+def _foothold(joint: Joint, start: Floats) -> Peak:
+    """In place of a mode that holds no mass, a point a few steps up, from which warm-up finds its own way."""
+    scales = np.minimum(rough_scales(joint.program, start, np.full(len(start), 0.1)), 1.0)
+    return replace(ascended(joint.program, Metric.diagonal(start, scales), _FEW_GRADIENTS), converged=False)

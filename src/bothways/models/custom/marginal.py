@@ -18,6 +18,7 @@ from bothways.arrays import Booleans, Floats, Integers
 from bothways.compiler.derivatives import gradient, pulled_back
 from bothways.compiler.graph import constant, join, part, spread, substituted, total, variable
 from bothways.compiler.program import Program
+from bothways.distributions.special import LOG_ROOT_TWO_PI
 from bothways.models.custom.compiled import Compiled
 from bothways.models.custom.joint import Assembly
 from bothways.models.custom.parameters import Parameters
@@ -28,7 +29,7 @@ _MOST_STEPS, _MOST_HALVINGS = 60, 30
 # The determinant is right only to the root of what is left to climb, so a climb goes on until rounding stops
 # it.
 _TOLERANCE, _ROUNDING = 1e-18, 1e-10
-_DIFFERENCE = 1e-4
+_DIFFERENCE, _MOST_RIDGE = 1e-4, 1e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +133,28 @@ class Marginal:
                     return marginal
         return None
 
+    @property
+    def _log_volume(self) -> float:
+        return float(LOG_ROOT_TWO_PI) * (self.arrow.groups.size + len(self.arrow.border))
+
+    def roughness(self, unbounded: Floats) -> float:
+        """A measure of the bias of the approximation's maximum, in standard errors.
+
+        A group's log-likelihood errs by the next term of Laplace's expansion, 5a²/24 - b/8, where a and b are
+        the first two derivatives of its curvature, by SD. Those errors add up with the number of groups, and
+        the information only with its root.
+        """
+        if not (found := self._mode(unbounded)):
+            return math.inf
+        curvatures, move = np.diagonal(found[2].blocks, 0, 1, 2), np.zeros(len(self.point))
+        move[self.arrow.groups] = (curvatures * curvatures.shape[1]) ** -0.5
+        beside = (self._evaluated(self.point + side * move, self._probes)[2] for side in (-1, 1))
+        changes = np.array(
+            [np.diagonal(_Factored(self.arrow, x).blocks, 0, 1, 2) / curvatures - 1 for x in beside]
+        )
+        errors = 5 / 24 * ((changes[1] - changes[0]) / 2) ** 2 - changes.sum(axis=0) / 8
+        return abs(float(errors.sum())) / math.sqrt(errors.size)
+
     def _evaluated(self, points: Floats, directions: Floats) -> tuple[float, Floats, Floats]:
         both = np.empty((len(directions), 2, len(self.point)))
         both[:, 0], both[:, 1] = points, directions
@@ -169,12 +192,14 @@ class Marginal:
                 return None
             ridge, matrix = 0.0, _Factored(self.arrow, products)
             while math.isnan(log_determinant := matrix.invert()):
-                matrix = _Factored(self.arrow, products, ridge := 4 * ridge + 1)
+                if ridge > _MOST_RIDGE:
+                    return None
+                matrix = _Factored(self.arrow, products, ridge := 10 * ridge + 1)
             step = matrix.solve(slopes)
             before, rise = rise, float(step @ slopes) / 2
             if rise < len(point) * (_ROUNDING if rise > before / 4 else _TOLERANCE):
                 self.point = point
-                return None if ridge else (value - log_determinant / 2, slopes, matrix)
+                return None if ridge else (value + self._log_volume - log_determinant / 2, slopes, matrix)
             for _ in range(_MOST_HALVINGS):
                 trial = self._evaluated(point + step, self._probes)
                 if trial[0] > value or (rise < 1e-6 and trial[0] > value - 1e-6):

@@ -89,9 +89,9 @@ class Model:
         heights: Callable[[Floats], Floats],
         generator: np.random.Generator,
         centre: Floats | None = None,
-        few: bool = False,
+        best: int | None = None,
     ) -> list[Floats]:
-        """Points on the line, judged by their `heights`, the best first. What `init` gives is kept in all."""
+        """Points on the line, judged by their `heights`, the `best` few first. All keep what `init` gives."""
         parameters = self.parameters
         own, size = parameters.central[0], parameters.size
         centre = own if centre is None else centre
@@ -107,14 +107,14 @@ class Model:
             offsets[:, parameters.spans[name]] = 0
         points = np.vstack([centre, centre + offsets]) if offsets.any() else centre[None]
         found = heights(points)
-        if not np.isfinite(best := found.max()):
+        if not np.isfinite(top := found.max()):
             raise InputError(
                 f"log_likelihood is -inf or NaN at {parameters.describe(parameters.at(own)[0])}, and at "
                 f"{len(points) - 1} other points. Check it, or give init= or priors under which the data "
                 "are possible."
             )
         # From far below, as on the side of an exponential, a climb would take hundreds of steps.
-        fair = found > best - 1000 * (10 + abs(best))
-        tops, others = (1, 1) if few or size > MANY_TERMS else (BEST_STARTS, PAIRS)
+        fair = found > top - 1000 * (10 + abs(top))
+        tops, others = (1, 1) if best == 1 or size > MANY_TERMS else (best or BEST_STARTS, PAIRS)
         chosen = [*np.argsort(-found)[:tops].tolist(), *np.flatnonzero(fair)[: 1 + 2 * others].tolist()]
         return [points[index] for index in dict.fromkeys(chosen) if fair[index]]

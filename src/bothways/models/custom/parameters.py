@@ -23,6 +23,7 @@ from bothways.distributions.base import Distribution
 from bothways.distributions.joint import LKJ
 from bothways.distributions.parameters import Parameterised, RangeError, as_floats
 from bothways.distributions.text import as_distribution
+from bothways.distributions.truncated import Ordered
 from bothways.errors import InputError, one_of, quoted, suggestion
 from bothways.models.custom.blocks import Block, inside, kind_of
 from bothways.models.prior import Prior
@@ -277,6 +278,11 @@ class _Builder(Mapping[str, Any]):
             raise InputError(
                 f"{where}: {error} Give the parameters that it depends on priors that keep it in range."
             ) from None
+        if isinstance(typical, Ordered) and prior.has_references and not typical.is_exchangeable:
+            raise InputError(
+                f"{where}: the elements of an ordered prior that depends on parameters must share one "
+                "distribution, or the ordering would change the priors of those parameters."
+            )
         block = self.blocks[name] = kind(name, prior, typical, frozenset(self._open.pop(name)))
         if not 0 < sum(each.count for each in self.blocks.values()) <= MOST_TERMS:
             raise InputError(

@@ -20,6 +20,7 @@ from bothways.models.optimiser import inverse_root
 MOST_CURVED = 300
 _PROBES = 12
 _MOST_ROUNDS, _MOST_GRADIENTS = 5, 300
+_MOST_REFINED, _FAR_BELOW = 20, 15.0
 _LONGEST = 1e12
 # Modes are separate if the log density dips by this much between them.
 VALLEY = 1.0
@@ -116,7 +117,7 @@ def rough_scales(density: Program, point: Floats, scales: Floats, rounds: int = 
     return scales
 
 
-def curved(density: Program, metric: Metric, most: int = MOST_CURVED) -> Metric:
+def curved(density: Program, metric: Metric, most: int = MOST_CURVED, ridge: float = 1e-6) -> Metric:
     """Fitted to the curvature at its centre."""
     if len(metric.centre) > most:
         return Metric.diagonal(metric.centre, rough_scales(density, metric.centre, metric.scales, 3))
@@ -128,7 +129,7 @@ def curved(density: Program, metric: Metric, most: int = MOST_CURVED) -> Metric:
     if not np.isfinite(information.sum() + sides[..., 0].sum()):
         return Metric.diagonal(metric.centre, rough_scales(density, metric.centre, metric.scales))
     return Metric.of_root(
-        metric.centre, root @ inverse_root((information + information.T) / 2 + 1e-6 * np.eye(len(root)))
+        metric.centre, root @ inverse_root((information + information.T) / 2 + ridge * np.eye(len(root)))
     )
 
 
@@ -158,7 +159,11 @@ def separate_peaks(density: Program, starts: Sequence[Floats], rounds: int = _MO
         reached.append(ascended(density, Metric.diagonal(start, scales)))
     found: list[Peak] = []
     for peak in sorted(reached, key=lambda each: -each.height):
-        if all(_has_valley(density, peak, other) for other in found):
+        # Among very many, only a climb that ended near the top is worth going on with.
+        is_fair = len(found) < _MOST_REFINED and (
+            len(starts) < _MOST_REFINED or not found or peak.height > found[0].height - _FAR_BELOW
+        )
+        if is_fair and all(_has_valley(density, peak, other) for other in found):
             peak = refined(density, peak, rounds)
             found = [
                 other for other in found if other.height > peak.height or _has_valley(density, other, peak)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -12,11 +13,13 @@ import numpy as np
 
 from bothways.arrays import Floats
 from bothways.bayesian.sample import summaries
+from bothways.compiler.graph import UntraceableError, ordered
 from bothways.data.arguments import arguments_for
 from bothways.distributions.draws import Draws
 from bothways.distributions.observed import Observed
 from bothways.distributions.parameters import RangeError
 from bothways.errors import InputError, one_of, quoted
+from bothways.models.custom.compiled import Compiled
 from bothways.models.custom.function import Function
 from bothways.models.custom.model import Model
 from bothways.questions.custom.simulation import same_distributions, term_draws
@@ -180,9 +183,68 @@ def _new_data(function: Function, terms: Floats, new_data: object) -> tuple[dict
         )
         if not (is_outcome and same_distributions(old, now)):
             raise InputError(f"predict: the new data need the column {quoted(name)}.")
+    _require_rows_alone(function, terms, old, max(arguments.lengths, default=1))
+    for name in arguments.values.keys() & columns.keys():
+        if _is_index(function, terms, name) and np.min(data[name]) < min(0, columns[name].min()):
+            raise InputError(
+                f"predict: {quoted(name)} holds {np.min(data[name])}, which is no group of the model."
+            )
     try:
+        _require_in_range(function, data)
         return data, function.outcomes(terms, data) or []
     except IndexError as error:
         raise InputError(
             f"predict: {error}. The new rows must belong to groups that the model has."
         ) from None
+
+
+def _require_in_range(function: Function, data: Mapping[str, Any]) -> None:
+    """JAX clips an index that is out of range, but tracing raises an IndexError."""
+    if isinstance(function, Compiled) and function.graph.in_jax:
+        with suppress(InputError, UntraceableError):
+            _ = replace(function, data=data).graph
+
+
+def _is_index(function: Function, terms: Floats, name: str) -> bool:
+    if (column := function.columns[name]).dtype.kind != "i":
+        return False
+    try:
+        with suppress(ValueError):
+            _require_in_range(function, moved := {**function.data, name: column + 2**30})
+            function.outcomes(terms, moved)
+    except IndexError:
+        return True
+    return False
+
+
+def _require_rows_alone(function: Function, terms: Floats, old: Sequence[Observed], new_rows: int) -> None:
+    """Some of the old rows must get the distributions on their own that they got among the rest."""
+    whole = np.asarray(old[0].log_likelihood())
+    count = max(map(len, function.columns.values()), default=0)
+    is_series = isinstance(function, Compiled) and any(x.op == "loop" for x in ordered([function.graph.rows]))
+    # A recursion begins anew in the new data, so there only the first rows can be compared.
+    subsets: list[slice] = [slice(count // 2)] + [slice(count // 2, None), slice(1), slice(-1, None)] * (
+        not is_series
+    )
+    for rows in subsets if count > 1 else ():
+        some = {name: column[rows] for name, column in function.columns.items() if len(column) == count}
+        try:
+            found = np.asarray(
+                (function.outcomes(terms, {**function.data, **some}) or old)[0].log_likelihood()
+            )
+        except (ValueError, IndexError):
+            found = np.empty(0)
+        if found.shape[:1] == (len(range(count)[rows]),) and whole.shape[:1] == (count,):
+            if not np.allclose(found, whole[rows], equal_nan=True):
+                raise InputError(
+                    "predict: the model's value for a row depends on the other rows, as it does after "
+                    "d[...].mean() or np.unique, so new rows would be treated unlike the old. Centre "
+                    "columns and "
+                    "number groups before the call, in the old data and the new alike."
+                )
+        elif new_rows != count and whole.shape[:1] == (count,):
+            raise InputError(
+                f"predict: the model is tied to its {count:,} rows, by a vector with a term for each or by "
+                "an array "
+                "that it does not take from its data. Pass every column in data."
+            )

@@ -60,7 +60,9 @@ def other_priors(parameters: Parameters) -> dict[str, object]:
 
 
 def _widened(parameters: Parameters, width: float) -> Mapping[str, object]:
-    found = {name: _of_block(block, width) for name, block in parameters.blocks.items() if not block.parents}
+    found = {
+        name: _of_block(block, width) for name, block in parameters.blocks.items() if not block.is_dependent
+    }
     return {name: prior for name, prior in found.items() if prior is not None and width != 1}
 
 

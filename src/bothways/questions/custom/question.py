@@ -35,7 +35,14 @@ if TYPE_CHECKING:
 # from the second on the interval is not to be trusted.
 _SOME_BIAS, _MUCH_BIAS = 0.3, 0.75
 _POSTERIOR_FIRST: tuple[Approach, ...] = ("bayesian", "frequentist", "bootstrap")
-_HUNCHES = 4
+_HUNCHES, _LONG_VECTOR = 4, 5
+_TOO_MANY = Note(
+    "no-maximum",
+    "With so many terms for its rows, the likelihood has no single smooth peak, so maximum likelihood is "
+    'withheld. A vector whose prior depends on parameters, as Normal("mu", "tau", size=8) does, would be '
+    "integrated out.",
+    approach="frequentist",
+)
 
 
 def _no_bootstrap(reason: str) -> Note:
@@ -101,6 +108,8 @@ class OwnModel:
         notes, drawn, maximum = [*self.notes, *self._speed_notes()], list[Floats](), None
         if settings.approaches != ("bayesian",):
             found = own_maximum(model, hunches, settings.substream(0))
+            if self._is_overfitted(found):
+                found = _TOO_MANY
             maximum = None if isinstance(found, Note) else found
             notes += [found] if isinstance(found, Note) else found.notes()
             nothing = Estimates.of("maximum likelihood", np.full(len(model.terms), math.nan))
@@ -125,10 +134,17 @@ class OwnModel:
             n=self.n,
             notes=[*notes, *marginals.notes],
             log_evidence=marginals.log_evidence,
-            preference=CLASSICAL_FIRST if is_regular else _POSTERIOR_FIRST,
+            preference=CLASSICAL_FIRST if is_regular else _order_of_trust(maximum, settings),
             assumptions=("that your model is right",),
             extras=marginals.extras,
         )
+
+    def _is_overfitted(self, found: OwnMaximum | Note) -> bool:
+        """Whether a long vector is the likely reason that there is no regular maximum."""
+        parameters = self.model.parameters
+        longest = max(block.count * (not block.is_latent) for block in parameters.blocks.values())
+        is_regular = isinstance(found, OwnMaximum) and found.is_regular
+        return longest >= _LONG_VECTOR and self._bias > _MUCH_BIAS and not is_regular
 
     @property
     def _title(self) -> str:
@@ -151,9 +167,10 @@ class OwnModel:
             return []
         message = (
             f"With {terms:,} terms for so few rows, maximum likelihood may be biased by more than its "
-            "interval "
-            "allows for. A vector whose prior depends on parameters would be integrated out instead."
+            "interval allows for."
         )
+        if terms >= 2 * _LONG_VECTOR:
+            message += " A vector whose prior depends on parameters would be integrated out instead."
         return [
             Note("low-coverage", message, approach=name)
             for name, x in estimates.items()
@@ -179,6 +196,12 @@ class OwnModel:
             self.model.terms, ((i, note) for i, each in enumerate(judged) for note in each.notes)
         )
         return Estimates.joined([each.estimate for each in judged]), [each.drawn for each in judged], notes
+
+
+def _order_of_trust(maximum: OwnMaximum | None, settings: Settings) -> tuple[Approach, ...]:
+    """An interval from a bound is a last resort, for when no posterior was asked for."""
+    on_bound = maximum and maximum.on_bound.any() and "bayesian" in settings.approaches
+    return ("bayesian",) if on_bound else _POSTERIOR_FIRST
 
 
 def _hunches(marginals: OwnMarginals) -> Floats:

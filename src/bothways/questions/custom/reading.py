@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bothways.arrays import Floats
+from bothways.compiler.rebinding import names_in
 from bothways.data.arguments import Arguments, arguments_for
 from bothways.distributions.parameters import RangeError
 from bothways.errors import InputError
-from bothways.models.custom.compiled import checked, recognised
+from bothways.models.custom.compiled import Compiled, checked, recognised
 from bothways.models.custom.derived import Derived
 from bothways.models.custom.function import Function, LogLikelihood, rows_of
+from bothways.models.custom.joint import Joint
 from bothways.models.custom.model import Model
 from bothways.records import Note
 
@@ -35,19 +38,49 @@ def read(log_likelihood: LogLikelihood, derived: Derived, data: object, resample
     found: list[Any] = []
 
     def trial(columns: Any) -> None:
-        found[:] = recognised(Function(log_likelihood, parameters, columns), starts[0])
+        try:
+            found[:] = recognised(Function(log_likelihood, parameters, columns), starts[0])
+        except IndexError as error:
+            error.add_note(
+                "Indices count from 0. Number the groups from 0, and give their vector a place for each."
+            )
+            raise
 
-    arguments = arguments_for(data, trial, MOST_ROWS)
+    arguments = arguments_for(data, trial, MOST_ROWS, keep_gaps := _minds_gaps(log_likelihood))
+    if keep_gaps and np.isnan(found[0].value(starts[0])):
+        arguments = arguments_for(data, trial, MOST_ROWS)
     function, shape = found[0].with_data(arguments.values), found[1]
     _check_shape(shape, arguments, function, starts[0])
     function = checked(function, starts[0])
+    if function.obstacle and not np.array_equal(
+        function.rows(starts[0]), function.rows(starts[0]), equal_nan=True
+    ):
+        raise InputError(
+            "log_likelihood gave different numbers in two calls with the same parameters. Draw any random "
+            "numbers beforehand, and pass them in data."
+        )
     for start in starts:
         _check_start(function, start)
     count = int(np.prod(shape))
     n = shape[0] if count > 1 else max(arguments.lengths, default=None)
     if resampled and count == 1 and not parameters.latent.any():
         n = _resampled_rows(function, arguments, starts[0])
-    return Reading(Model(function, count, derived), n, arguments.dropped.notes)
+    model = Model(function, count, derived)
+    if isinstance(function, Compiled) and model.joint and not _has_gradient(model.joint, parameters.central):
+        obstacle = "its gradient is not finite at the start, although its value is"
+        model = replace(model, function=replace(function.original, obstacle=obstacle))
+    return Reading(model, n, arguments.dropped.notes)
+
+
+def _minds_gaps(log_likelihood: LogLikelihood) -> bool:
+    """Whether it looks for missing values itself."""
+    code = getattr(log_likelihood, "__code__", None)
+    return code is not None and not names_in(code).isdisjoint(("isnan", "nansum"))
+
+
+def _has_gradient(joint: Joint, lines: Floats) -> bool:
+    finite = np.isfinite(joint.program(np.where(joint.centred, 0.1, lines)))
+    return bool(finite[finite[:, 0]].all())
 
 
 def _resampled_rows(function: Function, arguments: Arguments, terms: Floats) -> int:
