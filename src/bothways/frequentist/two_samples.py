@@ -11,7 +11,7 @@ from scipy import special
 from bothways.arrays import Floats
 from bothways.frequentist.classical import Linearised, inverted
 from bothways.records import Estimates
-from bothways.statistics.contrasts import Contrast, recovered
+from bothways.statistics.contrasts import Contrast, Difference, Ratio, agreeing, recovered
 from bothways.statistics.limits import Limits, Musts, delta_limits, hull
 from bothways.statistics.precision import ROUNDING
 from bothways.statistics.scales import LOG, LOGIT, PLAIN, Scale
@@ -48,19 +48,27 @@ class TwoSamples:
         if not np.isfinite([self.scales[0].forward(a), self.scales[1].forward(b)]).all():
             # At the end of its range, as a perfect AUC is, a side would count as certain.
             return Estimates.of(self.method, value)
+        method, limits = self._interval(contrast)
+        if self.own_limits is not None and not (b == 0 or self.might_divide_by_zero(tail)):
+            others = [each for each in (Difference(), Ratio()) if each.name != contrast.name]
+            limits = agreeing(
+                [contrast, *others], [limits, *(self._interval(each)[1] for each in others)], a, b
+            )[0]
+        return inverted(method, value, spread.se, limits, musts, tail, contrast.no_effect)
+
+    def _interval(self, contrast: Contrast) -> tuple[str, Limits]:
+        a, b = self.a.value, self.b.value
+        value, spread = contrast.of(a, b), self.spread(*contrast.slopes(a, b))
         if not contrast.is_ratio:
             method, limits = self.method, delta_limits(PLAIN, value, spread)
         elif self.positive:
             method, limits = f"{self.method}, log scale", delta_limits(LOG, value, spread)
         else:
             method, limits = f"{self.method}, Fieller", self._fieller()
-        if self.own_limits is not None:
-            scale = LOG if contrast.is_ratio and value > 0 else PLAIN
-            limits = hull(
-                limits, recovered(contrast, scale, (a, self.own_limits[0]), (b, self.own_limits[1]))
-            )
-            method += ", widened for ties"
-        return inverted(method, value, spread.se, limits, musts, tail, contrast.no_effect)
+        if self.own_limits is None:
+            return method, limits
+        scale, (of_a, of_b) = LOG if contrast.is_ratio and value > 0 else PLAIN, self.own_limits
+        return f"{method}, widened for ties", hull(limits, recovered(contrast, scale, (a, of_a), (b, of_b)))
 
     def spread(self, by_a: float, by_b: float) -> Spread:
         """Of by_a × a + by_b × b."""

@@ -10,11 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bothways.arrays import Floats
 from bothways.distributions.draws import Draws
 from bothways.frequentist.classical import classical_estimate, might_be_zero
 from bothways.questions.conjugate import FEWEST_PROMISED_ROWS
-from bothways.questions.heavy_tails import MOST_SKEW, heavy_tail_note, skew_of_mean
+from bothways.questions.heavy_tails import Deviations
 from bothways.questions.joining import merged_notes
 from bothways.records import (
     APPROACHES,
@@ -149,28 +148,27 @@ class Estimand:
             and units.disjoint is units
             and units.rows >= (FEWEST_PROMISED_FOR_A_MOMENT if has_tail else FEWEST_PROMISED_ROWS)
             and units.count >= FEWEST_PROMISED_CLUSTERS
-            and not (self._measured and skew_of_mean(*self._measured[:2]) ** 2 > MOST_SKEW)
+            and not (self._deviations and self._deviations.is_skewed)
         )
 
     def heavy_tail(self) -> Note | None:
-        return self._measured and heavy_tail_note(*self._measured)
+        return self._deviations.heavy_tail() if self._deviations else None
 
     @cached_property
-    def _measured(self) -> tuple[Floats, Floats | None, str] | None:
-        """The values behind a mean or a higher moment, how many units each stands for, and what those are.
-
-        With several outputs, they are those of the first.
-        """
+    def _deviations(self) -> Deviations | None:
+        """Of the values behind a mean or a higher moment. With several outputs, of the first."""
         statistic, units = self.statistic, self.units.disjoint
         if not isinstance(statistic, OfSums):
             return None
         if statistic.tail is not None:
-            return statistic.tail.values, statistic.repeats, "row"
+            values = statistic.tail.values
+            return Deviations(values - statistic.total(values) / statistic.rows, statistic.repeats, "row")
         if not statistic.outputs[-1].is_mean:
             return None
         assert statistic.influence is not None
-        by_unit = units.centred(units.totals(statistic.influence[:1]))[0]
-        return by_unit, units.unit_repeats, "row" if units.are_single_rows else "cluster"
+        by_unit = units.totals(statistic.influence[:1])
+        by_unit = by_unit if units.are_plain_rows else units.centred(by_unit)
+        return Deviations(by_unit[0], units.unit_repeats, "row" if units.are_single_rows else "cluster")
 
     def terms(
         self, settings: Settings, kind: IntervalKind | None, null: float | None, needs: str

@@ -1,13 +1,15 @@
 """The note on a mean whose variance comes mostly from a few rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bothways.arrays import Floats, Integers
 from bothways.records import Note, notes_with_figures
 from bothways.statistics.precision import magnitude, weighted_sum
-from bothways.statistics.tails import dominant_rows
+from bothways.statistics.tails import HEAVY_SHARE, MOST_ROWS, dominant_rows
 
 # No level is promised for a mean whose own skewness squared is above this: the rows', over their number.
 # Intervals hold up to twice as much, but a sample understates it.
@@ -43,24 +45,34 @@ def heavy_tail_notes(
     )
 
 
-def heavy_tail_note(values: Floats, repeats: Floats | None, unit: str) -> Note | None:
-    """Of one sample's `values`."""
-    size = np.array([len(values) if repeats is None else round(repeats.sum())], dtype=float)
-    notes = heavy_tail_notes(_standard(values, repeats) ** 2, None, size, repeats, [""], unit)
-    return Note("heavy-tail", notes[0].message) if notes else None
+@dataclass(frozen=True, eq=False)
+class Deviations:
+    """One sample's, from their mean. Each stands for `repeats` of the rows or clusters that `unit` names."""
 
+    values: Floats
+    repeats: Floats | None
+    unit: str
 
-def skew_of_mean(values: Floats, repeats: Floats | None) -> float:
-    standard = _standard(values, repeats)
-    return weighted_sum(standard if repeats is None else standard * repeats, standard, standard)
+    @cached_property
+    def _squares(self) -> tuple[Floats, float]:
+        """In any unit, with their sum."""
+        squares = self.values / magnitude(self.values)
+        squares *= squares
+        return squares, squares.sum() if self.repeats is None else weighted_sum(self.repeats, squares)
 
+    @property
+    def is_skewed(self) -> bool:
+        (squares, total), weights = self._squares, [] if self.repeats is None else [self.repeats]
+        cubes = weighted_sum(self.values, squares, *weights) / magnitude(self.values)
+        return bool(cubes**2 > MOST_SKEW * total**3)
 
-def _standard(values: Floats, repeats: Floats | None) -> Floats:
-    """Centred, and scaled so that their squares add up to 1."""
-    scaled = values / magnitude(values)
-    scaled -= np.average(scaled, weights=repeats)
-    scaled /= np.sqrt(weighted_sum(scaled if repeats is None else scaled * repeats, scaled))
-    return scaled
+    def heavy_tail(self) -> Note | None:
+        squares, total = self._squares
+        if not squares.max() * MOST_ROWS >= HEAVY_SHARE * total > 0:
+            return None
+        size = np.array([len(squares) if self.repeats is None else round(self.repeats.sum())], dtype=float)
+        notes = heavy_tail_notes(squares / total, None, size, self.repeats, [""], self.unit)
+        return Note("heavy-tail", notes[0].message) if notes else None
 
 
 def of_sides(notes: Mapping[str, Note]) -> Note:
