@@ -176,7 +176,7 @@ def before_and_after(rng):
     return before + 1 + rng.standard_t(3, 40), before
 
 
-_W = np.exp(0.25)
+_W, _GROWING = np.exp(0.25), np.repeat(np.arange(30), np.arange(1, 31))
 SCENARIOS = [
     mean("Normal", normal(), 30, clean=True, in_ci=200),
     mean("exponential", exponential(), 40),
@@ -189,6 +189,14 @@ SCENARIOS = [
     clustered_mean("8 clusters of 2 to 60", [2, 3, 5, 8, 12, 20, 35, 60], normal()),
     clustered_mean("20 clusters, one with half the rows", [5] * 19 + [95], normal()),
     clustered_mean("40 skewed clusters of 1 to 40", np.arange(1, 41), exponential()),
+    Scenario(
+        "p90: 30 clusters of 1 to 30",
+        lambda rng: rng.normal(size=30)[_GROWING] + rng.normal(size=len(_GROWING)),
+        lambda values, _: bw.bootstrap("p90", values, cluster=_GROWING, approaches="frequentist"),
+        2**0.5 * stats.norm.ppf(0.9),
+        peer=lambda values: stats.quantile_test(values, p=0.9).confidence_interval(),
+        in_ci=500,
+    ),
     of_one("sd", "Normal", normal(), 30, 1, model=chi_squared),
     of_one("sd", "exponential", exponential(), 40, 1),
     of_one("sd", "outliers on both sides", with_outliers(), 100, 5.95**0.5),
@@ -210,8 +218,8 @@ SCENARIOS = [
     statistic("slope", "a spread that grows with x, 50 rows", partial(fanning, n=50), 1, least_squares),
     statistic(
         "correlation",
-        "a spread that grows with x, 50 rows",
-        partial(fanning, n=50),
+        "a spread that grows with x, 30 rows",
+        partial(fanning, n=30),
         0.5**0.5,
         lambda columns: stats.pearsonr(*columns).confidence_interval(),
     ),

@@ -12,6 +12,7 @@ from bothways.records import Estimates
 from bothways.statistics.contract import Classical, Statistic
 from bothways.statistics.limits import Limits, Musts, concluded, delta_limits
 from bothways.statistics.quantiles import Quantile
+from bothways.statistics.scales import PLAIN
 from bothways.statistics.units import Spread, Units
 
 SMALLEST_TAIL = 1e-100
@@ -116,7 +117,7 @@ def quantile_limits(quantile: Quantile, units: Units) -> Limits:
             quantile.order_statistic(tail, upper=False),
             quantile.order_statistic(tail, upper=True),
         )
-    of_share = _wilson_limits(quantile.probability, quantile.share_error(units), quantile.rows, units)
+    of_share = delta_limits(PLAIN, quantile.probability, quantile.share_error(units))
 
     def woodruff(tail: float) -> tuple[float, float]:
         """The interval for the share of rows below the quantile, read off the sorted data (Woodruff 1952)."""

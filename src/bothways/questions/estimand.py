@@ -142,11 +142,12 @@ class Estimand:
         """Whether the coverage study has such a statistic of such rows, with this `kind` of interval."""
         output, units = self.statistic.outputs[-1], self.units
         has_tail = isinstance(self.statistic, OfSums) and self.statistic.tail is not None
+        of_higher_moments = has_tail or output.name == "correlation"
         return (
             output.classical is not None
             and (kind is None or output.of_counts)
             and units.disjoint is units
-            and units.rows >= (FEWEST_PROMISED_FOR_A_MOMENT if has_tail else FEWEST_PROMISED_ROWS)
+            and units.rows >= (FEWEST_PROMISED_FOR_A_MOMENT if of_higher_moments else FEWEST_PROMISED_ROWS)
             and units.count >= FEWEST_PROMISED_CLUSTERS
             and not (self._deviations and self._deviations.is_skewed)
         )
