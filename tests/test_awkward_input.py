@@ -120,9 +120,9 @@ def pool(draw, rows):
 
 
 def diagnostic(draw, rows):
-    return partial(
-        bw.diagnostic, *(draw(probabilities) for _ in range(3)), tests=draw(one([None, "+", "++-"]))
-    )
+    # Three wild inputs are seldom valid together.
+    given = (draw(one([(18, 20), "beta(9, 2)"]) | probabilities) for _ in range(3))
+    return partial(bw.diagnostic, *given, tests=draw(one([None, "+", "++-"])))
 
 
 def prevalence(draw, rows):
@@ -294,4 +294,4 @@ def test_what_cannot_be_computed_is_refused(ask, message):
 def test_an_interval_that_rounds_to_a_point_is_withheld():
     result = bw.mean([2.0**60] * 999 + [2.0**60 + 256], approaches="frequentist")
     assert (result.frequentist.value, result.frequentist.low) == (2.0**60, None)
-    assert [note.code for note in result.notes] == ["rounding"]
+    assert [note.code for note in result.notes] == ["heavy-tail", "rounding"]
