@@ -31,7 +31,7 @@ def line(name):
         f"{found.coverage:.1%}" + ", missed" * (not found.meets_goal(scenario.wild)),
         "" if math.isnan(found.peer) else f"{found.peer:.1%}",
         "" if math.isnan(found.width) else f"{found.width:.2f}",
-        f"{found.promised:.0%}",
+        f"{found.promised:.0%}" + ("" if math.isnan(found.kept) else f" ({found.kept:.0%})"),
         f"{found.studies:,}",
     ]
     return f"| {' | '.join(cell.replace('|', '&#124;') for cell in cells)} |"
@@ -39,7 +39,7 @@ def line(name):
 
 def main(only):
     print(
-        "| Scenario | Recommended | Peer's default | Width | Promised | Studies |\n|---|---|---|---|---|---|"
+        "| Scenario | Recommended | Peer's default | Width | Promised (held) | Studies |\n|---|---|---|---|---|---|"
     )
     with ProcessPoolExecutor() as executor:
         for each in executor.map(line, [scenario.name for scenario in scenarios(only)]):

@@ -49,10 +49,14 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Shares of the studies, and the mean width over the model's. NaN stands for what was not measured."""
+    """Shares of the studies, and the mean width over the model's. NaN stands for what was not measured.
+
+    `kept` is the coverage among the studies whose verdict `promised` the level, if there are 100 or more.
+    """
 
     coverage: float
     promised: float
+    kept: float
     peer: float
     width: float
     studies: int
@@ -74,9 +78,11 @@ def run(scenario: Scenario, studies: int | None = None, peers: bool = True) -> O
     low, high, promised, peer_low, peer_high, model_low, model_high = np.array(found, dtype=float).T
     widths = np.array([high - low, model_high - model_low])
     ours, models = widths[:, np.isfinite(widths).all(axis=0)].sum(axis=1)
+    held = (low <= truth) & (truth <= high)
     return Outcome(
-        coverage=np.mean((low <= truth) & (truth <= high)),
+        coverage=held.mean(),
         promised=promised.mean(),
+        kept=held[promised > 0].mean() if promised.sum() >= 100 else np.nan,
         peer=np.mean((peer_low <= truth) & (truth <= peer_high)) if peers and scenario.peer else np.nan,
         width=ours / models if scenario.model else np.nan,
         studies=len(found),
