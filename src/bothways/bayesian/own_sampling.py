@@ -13,11 +13,11 @@ from functools import partial
 
 import numpy as np
 
-from bothways.arrays import Floats
+from bothways.arrays import Booleans, Floats, Integers
 from bothways.bayesian.adaptation import LAST_WINDOW, MANY_LATENT, best_scales, is_settled, reaching
 from bothways.bayesian.chains import TASK_SECONDS, Chain
 from bothways.bayesian.sample import Sample
-from bothways.bayesian.sampling import Attempt, judged, persevered
+from bothways.bayesian.sampling import LONGEST_STEP, Attempt, judged, persevered
 from bothways.execution import Workers
 from bothways.kernels import nuts, priors
 from bothways.models.custom.joint import Joint
@@ -35,6 +35,10 @@ _REGULARISATION = 3.0
 _SETTLED = (1.6, 1.3)
 # An axis with this many times the usual variance is kept out of the diagonal.
 _OUTSTANDING = 10
+# In warm-up, a chain whose step is so many times shorter than another's starts again from there.
+_STUCK = 6
+# Of a gradient that warm-up learns from, in medians.
+_STEEPEST = 3
 _NO_TERMS = np.empty((0, 0)), np.empty((2, 0)), np.empty(0), np.empty((0, 0)), np.empty((0, 0))
 
 
@@ -107,10 +111,16 @@ class _Run:
                 self._chains[index] = chain
 
     @property
-    def tuning(self) -> Tuning:
-        """Where it has left the chains."""
-        step_size = math.exp(np.mean([math.log(chain.step_size) for chain in self._chains]))
-        points = self._tuning.metric.points(np.array([chain.point for chain in self._chains]))
+    def is_moving(self) -> Booleans:
+        """By chain, whether its step has kept up with the others'. In a crevice it does not."""
+        steps = np.array([chain.step_size for chain in self._chains])
+        return np.asarray(steps > steps.max() / _STUCK)
+
+    def tuning(self, kept: Integers) -> Tuning:
+        """Where it has left these chains. The others are put beside them."""
+        chains = [self._chains[index] for index in np.resize(kept, len(self._chains))]
+        step_size = math.exp(np.mean([math.log(chain.step_size) for chain in chains]))
+        points = self._tuning.metric.points(np.array([chain.point for chain in chains]))
         return replace(self._tuning, step_size=step_size, points=points)
 
 
@@ -118,7 +128,7 @@ def _warm_up(
     tuning: Tuning, longest_step: float, apart: bool, settings: Settings, workers: Workers
 ) -> Tuning:
     chains, size = tuning.points.shape
-    for index, wanted in enumerate(WINDOWS):
+    for index, wanted in enumerate(WINDOWS if longest_step == LONGEST_STEP else WINDOWS[1:3]):
         count = min(wanted, max(WINDOWS[0], _MOST_NUMBERS // (chains * size)))
         run, window = (
             _Run(tuning, count, longest_step, settings.substream(index), workers),
@@ -126,13 +136,15 @@ def _warm_up(
         )
         for chain, done, vectors, _ in run:
             window[chain, done : done + len(vectors)] = vectors
-        tuning, settled = _adapted(run.tuning, window[:, count // 4 :], longest_step, apart)
-        if settled:
+        moving = np.flatnonzero(run.is_moving | apart)
+        tuning = run.tuning(moving)
+        tuning, settled = _adapted(tuning, window[moving, count // 4 :], longest_step, apart)
+        if settled and len(moving) == chains:
             break
     run = _Run(tuning, LAST_WINDOW, longest_step, settings.substream(len(WINDOWS)), workers)
     for _ in run:
         pass
-    tuning = run.tuning
+    tuning = run.tuning(np.arange(chains))
     return (
         tuning
         if size < MANY_LATENT
@@ -157,6 +169,9 @@ def _adapted(tuning: Tuning, window: Floats, longest_step: float, apart: bool) -
         )
     if not np.abs([points, gradients]).max() < 1e100:
         return tuning, False
+    # A single draw beside a wall must not shrink an axis for all the others.
+    lengths = np.linalg.norm(gradients, axis=1, keepdims=True)
+    gradients = gradients / np.maximum(lengths / (_STEEPEST * np.median(lengths) + 1e-300), 1)
     metric = replace(metric, centre=metric.points(points.mean(axis=0)))
     points, gradients = (
         (x := each.reshape(chains if apart else 1, -1, size)) - x.mean(axis=1, keepdims=True)

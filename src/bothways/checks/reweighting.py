@@ -46,7 +46,11 @@ def reweighted(
         terms=terms,
         estimates={"bayesian": Estimates.joined(estimates)},
         details=details.__getitem__,
-        notes=[note for note in findings.notes if not note.code.startswith("prior-")],
+        notes=[
+            note
+            for note in findings.notes
+            if note.approach in (None, "bayesian") and not note.code.startswith("prior-")
+        ],
     )
 
 

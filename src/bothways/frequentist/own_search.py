@@ -33,7 +33,8 @@ from bothways.settings import Settings
 MOST_MAXIMISED = 1000
 # Of the evaluations in a search: so many, and so many more for each coordinate. Few terms get many starts.
 _FEW_TERMS_BUDGET, _MANY_TERMS_BUDGET = (20_000, 1000), (1000, 40)
-_MARGINAL_BUDGET = (1500, 300)
+# Of the products in a search with latent terms, and at the least of its evaluations for each coordinate.
+_MARGINAL_BUDGET = (3000, 50)
 # Of a regular log-likelihood two standard errors from its peak, where a Normal one has fallen by 2.
 _LEAST_FALL, _MOST_FALL = 0.7, 7.0
 
@@ -45,7 +46,7 @@ def _withheld(reason: str) -> Note:
 _UNSETTLED = _withheld("A bounded search found no single smooth peak of the likelihood")
 
 
-def own_maximum(model: Model, hunches: Floats, settings: Settings) -> OwnMaximum | Note:
+def own_maximum(model: Model, hunches: Floats, settings: Settings, only_smooth: bool) -> OwnMaximum | Note:
     """Or else why there is none. `hunches` are further starts, as rows of terms, which a posterior found."""
     report = Report(model)
     if (size := int((~model.parameters.latent).sum())) > MOST_MAXIMISED:
@@ -59,7 +60,7 @@ def own_maximum(model: Model, hunches: Floats, settings: Settings) -> OwnMaximum
         if model.parameters.latent.any():
             return _with_latent(model, report, starts, settings)
         if model.on_line:
-            found = _compiled(model, report, model.on_line.likelihood, starts, settings)
+            found = _compiled(model, report, model.on_line.likelihood, starts, settings, only_smooth)
             # Only differences can follow the edge of a cliff.
             if isinstance(found, Note) or not (found.abrupt.any() and size <= MANY_TERMS):
                 return found
@@ -68,8 +69,8 @@ def own_maximum(model: Model, hunches: Floats, settings: Settings) -> OwnMaximum
         return _UNSETTLED
 
 
-def _budget(size: int, budget: tuple[int, int] | None = None) -> int:
-    fixed, each = budget or (_MANY_TERMS_BUDGET if size > MANY_TERMS else _FEW_TERMS_BUDGET)
+def _budget(size: int) -> int:
+    fixed, each = _MANY_TERMS_BUDGET if size > MANY_TERMS else _FEW_TERMS_BUDGET
     return fixed + each * size
 
 
@@ -100,7 +101,12 @@ def _searched(
 
 
 def _compiled(
-    model: Model, report: Report, density: Program, hunches: list[Floats], settings: Settings
+    model: Model,
+    report: Report,
+    density: Program,
+    hunches: list[Floats],
+    settings: Settings,
+    only_smooth: bool,
 ) -> OwnMaximum | Note:
     """Compiled climbs come first. Where they end on a smooth peak, little is left to do."""
     size, surface = model.parameters.size, Exact(density)
@@ -116,7 +122,7 @@ def _compiled(
         if size > MOST_PROFILED:
             return _UNSETTLED if len(peaks) > 1 else OwnMaximum.regular(landscapes[0], report)
         return _judged(model, report, landscapes, _budget(size), model.function.may_jump)
-    if size > MOST_PROFILED or model.hints:
+    if size > MOST_PROFILED or model.hints or only_smooth:
         return _UNSETTLED
     return _searched(
         model,
@@ -154,7 +160,9 @@ def _with_latent(
     landscape = Landscape.of(marginal, report.box, lines[0][~parameters.latent], restrained=True)
     if not np.isfinite(landscape.height(landscape.origin)):
         return _withheld("The latent terms have no smooth mode to be integrated out around")
-    return _judged(model, report, [landscape], _budget(size, _MARGINAL_BUDGET), False)
+    # An evaluation takes products with the Hessian in proportion to the arrow's width.
+    budget = max(_MARGINAL_BUDGET[0] // marginal.arrow.width, _MARGINAL_BUDGET[1] * (size + 1))
+    return _judged(model, report, [landscape], budget, False)
 
 
 def _posterior_peak(model: Model, settings: Settings) -> Floats:

@@ -40,4 +40,9 @@ class Absent(StandIn):
     def analyse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise InputError(self.reason)
 
+    def prediction(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise InputError(
+            self.reason if self.name == "infer" else f"A result of {self.name} has no predictors."
+        )
+
     extend = predictive = repetition = with_prior = other_priors = groups = analyse

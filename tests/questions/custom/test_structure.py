@@ -382,6 +382,25 @@ def test_latent_terms_that_can_fit_every_row_do_not_trap_the_sampler():
     assert result["t"].posterior.mean() == approx(special.softmax(logs).sum(axis=1) @ t, abs=0.02)
 
 
+def test_a_latent_gaussian_process_is_sampled():
+    x = np.linspace(0, 10, 15)
+    y = np.random.default_rng(2).normal(np.sin(x), 0.5)
+
+    def kernel(p):
+        return np.exp(-0.5 * ((x[:, None] - x) / p["rho"]) ** 2) + 1e-6 * np.eye(15)
+
+    def summed_out(p, _):
+        return bw.MultivariateNormal(0, kernel(p) + p["s"] ** 2 * np.eye(15)).observe(y)
+
+    priors = {"rho": bw.Gamma(5, 3), "s": bw.Gamma(4, 8)}
+    exact = bw.infer(summed_out, priors, seed=1)
+    priors["f"] = bw.MultivariateNormal(0, kernel)
+    latent = bw.infer(lambda p, _: bw.Normal(p["f"], p["s"]).observe(y), priors, seed=1)
+    for term in ("rho", "s"):
+        assert_drawn_from(latent.draws[term], exact[term].posterior.cdf)
+        assert latent[term].frequentist.value == approx(exact[term].frequentist.value, abs=2e-3)
+
+
 def test_a_function_that_minds_missing_values_gets_them_and_a_random_one_is_refused():
     def model(p, d):
         return bw.Bernoulli(p["q"]).logpmf(np.isnan(d["y"]))
@@ -434,6 +453,8 @@ def test_a_result_is_saved_pickled_checked_and_plotted(hierarchy, tmp_path):
             result.log_evidence,
         )
         assert np.array_equal(again.draws["a"], result.draws["a"])
+    with pytest.raises(bw.InputError, match="needs your function"):
+        bw.load(tmp_path / "fit.bothways").predict(GROUPED)
     assert 8 < hierarchy.loo().p_loo < 16
     assert hierarchy.plot("predictive").axes[0].get_xlabel().startswith("y;")
 

@@ -14,14 +14,15 @@ from bothways.arrays import Floats
 from bothways.compiler.program import Program
 from bothways.models.custom.joint import Joint
 from bothways.models.custom.model import CANDIDATES, Model
-from bothways.models.custom.peaks import Metric, Peak, ascended, heights, rough_scales, separate_peaks
+from bothways.models.custom.peaks import Peak, from_start, heights, rough_scales, separate_peaks
 from bothways.models.search import MANY_TERMS, NOTABLE_SHARE
 
-_CENTRINGS, _PROBES = 3, 16
+# The gradients of the climb before each centring. The first are few, since without centring scales run away.
+_CENTRING_CLIMBS, _PROBES = (10, 30, 100), 16
 # Of a wide search, as judged from the graph.
 _SEARCH_SECONDS, _GRADIENTS_A_CLIMB = 0.1, 100
-# On the log scale, below the priors' centre.
-_COLLAPSE = 4.0
+# On the log scale, below the priors' centre. A climb that went as far as the second only seems to have ended.
+_COLLAPSE = (4.0, 18.0)
 _FEW_GRADIENTS = 8
 
 
@@ -52,10 +53,11 @@ def located(model: Model, joint: Joint, generator: np.random.Generator) -> tuple
     """With a first centring, and the modes that hold a notable part of the mass. Every climb is bounded."""
     is_centred, centre = bool(joint.centred.any()), centre_of(model, joint)
     starts = model.starts(partial(heights, joint.program), generator, centre, 1 if is_centred else None)
-    for _ in range(_CENTRINGS * is_centred):
-        (peak,) = separate_peaks(joint.program, starts[:1], rounds=0)
+    first = joint, starts[0]
+    for gradients in _CENTRING_CLIMBS * is_centred:
+        peak = from_start(joint.program, starts[0], gradients)
         if _has_collapsed(model, peak, centre):
-            return joint, [_foothold(joint, starts[0])]
+            return first[0], [_foothold(*first)]
         scales = rough_scales(joint.program, peak.point, peak.metric.scales, 3) * joint.centred
         moves = scales * generator.normal(size=(_PROBES // 2, len(scales)))
         probes = peak.point + np.vstack([moves, -moves])
@@ -78,10 +80,9 @@ def located(model: Model, joint: Joint, generator: np.random.Generator) -> tuple
 def _has_collapsed(model: Model, peak: Peak, centre: Floats) -> bool:
     """Whether a climb is running away to a scale of 0, as it does where latent terms can fit every row."""
     is_scale = model.parameters.box.bounded & ~model.parameters.latent
-    return not peak.converged and bool((peak.point < centre - _COLLAPSE)[is_scale].any())
+    return bool((peak.point < centre - _COLLAPSE[peak.converged])[is_scale].any())
 
 
 def _foothold(joint: Joint, start: Floats) -> Peak:
     """In place of a mode that holds no mass, a point a few steps up, from which warm-up finds its own way."""
-    scales = np.minimum(rough_scales(joint.program, start, np.full(len(start), 0.1)), 1.0)
-    return replace(ascended(joint.program, Metric.diagonal(start, scales), _FEW_GRADIENTS), converged=False)
+    return replace(from_start(joint.program, start, _FEW_GRADIENTS), converged=False)

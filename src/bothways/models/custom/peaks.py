@@ -141,6 +141,12 @@ def ascended(density: Program, metric: Metric, gradients: int = _MOST_GRADIENTS)
     return Peak(replace(metric, centre=metric.points(point)), height, converged)
 
 
+def from_start(density: Program, start: Floats, gradients: int = _MOST_GRADIENTS) -> Peak:
+    # Far from a peak, a flat stretch says nothing of the scale.
+    scales = np.minimum(rough_scales(density, start, np.full(len(start), 0.1), 3), 1 + np.abs(start))
+    return ascended(density, Metric.diagonal(start, scales), gradients)
+
+
 def refined(density: Program, peak: Peak, rounds: int = _MOST_ROUNDS) -> Peak:
     """Climbs under the curvature where the last one ended, until one gains nothing."""
     for _ in range(rounds):
@@ -152,11 +158,7 @@ def refined(density: Program, peak: Peak, rounds: int = _MOST_ROUNDS) -> Peak:
 
 def separate_peaks(density: Program, starts: Sequence[Floats], rounds: int = _MOST_ROUNDS) -> list[Peak]:
     """Those that the starts lead to, the highest first."""
-    reached = []
-    for start in starts:
-        # Far from a peak, a flat stretch says nothing of the scale.
-        scales = np.minimum(rough_scales(density, start, np.full(len(start), 0.1), 3), 1 + np.abs(start))
-        reached.append(ascended(density, Metric.diagonal(start, scales)))
+    reached = [from_start(density, start) for start in starts]
     found: list[Peak] = []
     for peak in sorted(reached, key=lambda each: -each.height):
         # Among very many, only a climb that ended near the top is worth going on with.

@@ -38,7 +38,7 @@ _POSTERIOR_FIRST: tuple[Approach, ...] = ("bayesian", "frequentist", "bootstrap"
 _HUNCHES, _LONG_VECTOR = 4, 5
 _TOO_MANY = Note(
     "no-maximum",
-    "With so many terms for its rows, the likelihood has no single smooth peak, so maximum likelihood is "
+    "With so many terms for its rows, maximum likelihood has no peak that can be trusted, and is "
     'withheld. A vector whose prior depends on parameters, as Normal("mu", "tau", size=8) does, would be '
     "integrated out.",
     approach="frequentist",
@@ -107,9 +107,7 @@ class OwnModel:
         estimates: dict[Approach, Estimates] = {}
         notes, drawn, maximum = [*self.notes, *self._speed_notes()], list[Floats](), None
         if settings.approaches != ("bayesian",):
-            found = own_maximum(model, hunches, settings.substream(0))
-            if self._is_overfitted(found):
-                found = _TOO_MANY
+            found = self._maximum(hunches, settings.substream(0))
             maximum = None if isinstance(found, Note) else found
             notes += [found] if isinstance(found, Note) else found.notes()
             nothing = Estimates.of("maximum likelihood", np.full(len(model.terms), math.nan))
@@ -139,12 +137,15 @@ class OwnModel:
             extras=marginals.extras,
         )
 
-    def _is_overfitted(self, found: OwnMaximum | Note) -> bool:
-        """Whether a long vector is the likely reason that there is no regular maximum."""
+    def _maximum(self, hunches: Floats, settings: Settings) -> OwnMaximum | Note:
+        """With a long vector and few rows, only a regular maximum that is quick to find is of any use."""
         parameters = self.model.parameters
         longest = max(block.count * (not block.is_latent) for block in parameters.blocks.values())
-        is_regular = isinstance(found, OwnMaximum) and found.is_regular
-        return longest >= _LONG_VECTOR and self._bias > _MUCH_BIAS and not is_regular
+        is_crowded = longest >= _LONG_VECTOR and self._bias > _MUCH_BIAS
+        if is_crowded and parameters.latent.any():
+            return _TOO_MANY
+        found = own_maximum(self.model, hunches, settings, only_smooth=is_crowded)
+        return _TOO_MANY if is_crowded and not (isinstance(found, OwnMaximum) and found.is_regular) else found
 
     @property
     def _title(self) -> str:
