@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from bothways.errors import InputError
-from bothways.records import Measure
+from bothways.records import Findings, Measure
+from bothways.results.question import Question
 
 NEEDS_FUNCTION = "That needs your function, and no file holds code. Ask again with the function and the data."
 
@@ -40,7 +41,7 @@ class Absent(StandIn):
     def analyse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise InputError(self.reason)
 
-    def prediction(self, *arguments: object, **keywords: object) -> NoReturn:
+    def prediction(self, findings: Findings, new_data: object, kind: str, **sizes: object) -> Question:
         raise InputError(
             self.reason if self.name == "infer" else f"A result of {self.name} has no predictors."
         )
