@@ -178,9 +178,7 @@ class Estimand:
         terms = [
             Term(
                 output.name,
-                ROWS_FIRST
-                if not kind and is_skewed_by_clusters(output, self.units)
-                else preference(output, kind),
+                preference(output, kind, [self.units]),
                 assumptions=self.assumptions,
                 studied=self.is_studied(kind),
             )
@@ -262,8 +260,10 @@ def gathered(terms: Sequence[Term], title: str, n: int) -> Findings:
     )
 
 
-def preference(output: Output, interval: IntervalKind | None) -> tuple[Approach, ...]:
+def preference(output: Output, interval: IntervalKind | None, sides: Sequence[Units]) -> tuple[Approach, ...]:
     """The classical intervals of counts and ranks hold for any shape of data. The others assume too much."""
+    if interval is None and any(is_skewed_by_clusters(output, units) for units in sides):
+        return ROWS_FIRST
     if output.of_counts or interval in ("percentile", "basic"):
         return "frequentist", "bootstrap", "bayesian"
     return ROWS_FIRST

@@ -129,7 +129,12 @@ class _Analysis:
         self.contrasts: list[contrasts.Contrast] = [contrasts.Difference(), contrasts.Ratio()]
         if samples.a.recipe.is_built_in and names == others == [PROPORTION.name]:
             self.contrasts.append(contrasts.OddsRatio())
-        order, several = preference(self.outputs[0], self.kind), len(names) > 1
+        order, several = (
+            preference(
+                self.outputs[0], self.kind, [self.a.units, self.b.units] if samples.together is None else []
+            ),
+            len(names) > 1,
+        )
         sides = [self.a, self.b]
         assumed = list(dict.fromkeys(each for side in sides for each in side.assumptions))
         if samples.paired:
