@@ -103,6 +103,14 @@ def wide_state(x):
     )[1]
 
 
+class Methods:
+    def weights(self, x):
+        return np.array([x[0], math.exp(x[1])])
+
+    def __call__(self, x):
+        return X[:, :2] @ self.weights(x)
+
+
 NUMPY = {
     "rows": lambda x: -0.5 * ((Y - X @ x - x[GROUP]) / x[0]) ** 2 - np.log(x[0]),
     "wide product": lambda x: WIDE @ np.tile(x, 3) + np.tile(x, 3) @ WIDE.T,
@@ -144,6 +152,10 @@ NUMPY = {
         Y[:9],
     )[0],
     "a table": lambda x: np.sin(np.tile(x, 3)[:, None] * x[::-1] + x),
+    "lists": lambda x: np.logaddexp.reduce([x * k for k in range(3)]) + np.exp([x[0], 1]).sum() + x[1].item(),
+    "a method": Methods(),
+    "choices": lambda x: np.choose(GROUP % 3, x[:3]),
+    "a matrix exponential": lambda x: linalg.expm(5 * x[:9].reshape(3, 3) - 20 * np.eye(3)) * 1e5,
     "kinks": lambda x: (
         np.abs(x - 0.5) + np.clip(x, 0.3, 0.7) + np.maximum(x, x[0] + 0.01) + x % 0.25 + ~(x > 0.4)
     ),

@@ -59,6 +59,8 @@ OTHERS = [
     lambda a, b: bw.DirichletMultinomial(3, [a, b]).logpmf([1, 2]),
 ]
 SCIPY = [
+    lambda a, b: stats.weibull_min.logpdf(REAL, 1 + a, scale=b) + stats.geom.logpmf(COUNTS + 1, a),
+    lambda a, b: stats.weibull_min.logsf(REAL, a, scale=b),
     lambda a, b: stats.norm.logcdf(-90, a) + stats.expon.logsf(COUNTS, scale=a) + stats.lognorm.logsf(1e9, a),
     lambda a, b: stats.norm.logpdf(REAL, a, scale=b) + stats.t(4, a, b).logsf(REAL),
     lambda a, b: stats.gamma.logpdf(REAL, b, -2, a) + stats.lognorm.logpdf(REAL, b, scale=a),

@@ -292,6 +292,8 @@ FUNCTIONS.update(
         np.trace: lambda x, offset=0, axis1=0, axis2=1: _sum(np.diagonal(x, offset, axis1, axis2), -1),
         np.cumsum: partial(_accumulated, np.add),
         np.cumprod: partial(_accumulated, np.multiply),
+        np.cumulative_sum: partial(_accumulated, np.add),
+        np.choose: lambda which, choices: np.select([which == k for k in range(len(choices))], list(choices)),
         np.diff: _diff,
         np.clip: _clip,
         np.round: lambda x, decimals=0: np.rint(x * 10.0**decimals) / 10.0**decimals,

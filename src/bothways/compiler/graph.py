@@ -216,6 +216,8 @@ def _log(x: Node) -> Node | None:
     if is_map(x, "add") and any(is_map(each, "guard") for each in x.args):
         inner, guard = sorted(x.args, key=lambda each: is_map(each, "guard"))
         return apply("log", inner) + guard
+    if is_map(x, "where") and x.args[1].op == "constant":
+        return apply("where", x.args[0], *(apply("log", each) for each in x.args[1:]))
     if is_map(x, "sqrt"):
         return 0.5 * apply("log", x.args[0])
     return x.args[0] if is_map(x, "exp") else None

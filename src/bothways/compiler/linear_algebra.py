@@ -12,6 +12,7 @@ import numpy as np
 
 from bothways.compiler.graph import UntraceableError, is_short
 from bothways.compiler.matrices import Call, matrix, product
+from bothways.compiler.scanning import scan
 from bothways.compiler.tracer import FUNCTIONS, Array, Tracer, has_tracer, plain, traced
 
 # A matrix of up to so many columns multiplies a vector inside the loop over its rows.
@@ -189,6 +190,13 @@ def _matrix_power(a: Array, n: int) -> Array:
     return reduce(np.matmul, [base] * abs(n), np.eye(np.shape(a)[-1]))
 
 
+def _expm(a: Array) -> Array:
+    """A series for a / 2²⁰, squared twenty times. Leaving out the identity keeps the digits."""
+    small = traced(a) / 2**20
+    excess = reduce(lambda inner, k: (small + small @ inner) / k, range(7, 0, -1), small / 8)
+    return np.eye(small.shape[-1]) + scan(lambda x, _: (2 * x + x @ x, None), excess, length=20)[0]
+
+
 def _unless_constant(function: Any, traced_form: Any) -> Any:
     """The graph does not fold matrices."""
     return lambda *args, **keywords: (traced_form if has_tracer(plain(args)) else function)(
@@ -226,6 +234,7 @@ OF_SCIPY: dict[str, Any] = {
         _cho_solve((cholesky(a), True), b) if assume_a == "pos" else _solved("solve", a, b)
     ),
     "inv": _OF_NUMPY[np.linalg.inv],
+    "expm": _expm,
     "det": _det,
     "norm": _norm,
     "toeplitz": lambda c: traced(c)[np.abs(np.subtract.outer(*[np.arange(len(c))] * 2))],

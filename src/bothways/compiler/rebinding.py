@@ -7,6 +7,8 @@ SciPy do not, so the copy finds stand-ins under their names. The libraries and t
 from __future__ import annotations
 
 import builtins
+import copy
+import inspect
 import math
 import sys
 from collections.abc import Callable, Mapping
@@ -61,6 +63,23 @@ class Data(np.ndarray):
     def __array_wrap__(self, array: Any, _context: Any = None, return_scalar: bool = False) -> Any:
         array = array.view(np.ndarray)
         return array[()] if return_scalar else array
+
+
+class _Ufunc:
+    """One that also takes a list of tracers."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        is_listed = [isinstance(x, list | tuple) and has_tracer(x) for x in args]
+        return self._original(
+            *(traced(x) if y else x for x, y in zip(args, is_listed, strict=True)), **keywords
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._original, name)
+        return _Ufunc(found) if callable(found) else found
 
 
 class _Joiner:
@@ -120,7 +139,9 @@ class Rebinder:
             return x.view(Data)
         if x is np.r_ or x is np.c_:
             return _Joiner(x, np.hstack if x is np.r_ else np.column_stack)
-        if not callable(x) or isinstance(x, np.ufunc | type):
+        if isinstance(x, np.ufunc):
+            return _Ufunc(x)
+        if not callable(x) or isinstance(x, type):
             return x
         if isinstance(x, partial):
             return partial(self(x.func), *x.args, **x.keywords)
@@ -129,28 +150,41 @@ class Rebinder:
         if isinstance(x, MethodType) or isinstance(getattr(type(x), "__call__", None), FunctionType):  # noqa: B004
             method = x if isinstance(x, MethodType) else x.__call__
             return (
-                MethodType(self._copy(method.__func__), method.__self__) if _is_users(method.__func__) else x
+                MethodType(self._copy(method.__func__), self._twin(method.__self__))
+                if _is_users(method.__func__)
+                else x
             )
         return self._copy(x) if _is_users(x) else x
+
+    def _twin(self, instance: Any) -> Any:
+        """An object with the same attributes, whose other methods are copies too."""
+        if isinstance(instance, type) or not hasattr(instance, "__dict__"):
+            return instance
+        twin, kind = copy.copy(instance), type(instance)
+        methods = {name: x for name in dir(kind) if _is_users(x := inspect.getattr_static(kind, name))}
+        vars(twin).update(
+            {name: MethodType(self._copy(x), twin) for name, x in methods.items() if name not in vars(twin)}
+        )
+        return twin
 
     def _copy(self, function: Any) -> FunctionType:
         if id(function) in self._copies:
             return self._copies[id(function)]  # type: ignore[no-any-return]
         names = dict(function.__globals__) | {"__builtins__": self._builtins}
         cells = tuple(CellType() for _ in function.__closure__ or ())
-        copy = self._copies[id(function)] = FunctionType(
+        made = self._copies[id(function)] = FunctionType(
             function.__code__, names, function.__name__, None, cells
         )
-        copy.__defaults__ = tuple(map(self, function.__defaults__ or ()))
-        copy.__kwdefaults__ = function.__kwdefaults__
-        vars(copy).update(vars(function))
+        made.__defaults__ = tuple(map(self, function.__defaults__ or ()))
+        made.__kwdefaults__ = function.__kwdefaults__
+        vars(made).update(vars(function))
         names.update(
             {name: self(names[name]) for name in names_in(function.__code__) & function.__globals__.keys()}
         )
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             if original != CellType():
                 cell.cell_contents = self(original.cell_contents)
-        return copy
+        return made
 
 
 def _is_users(x: object) -> bool:

@@ -193,6 +193,9 @@ class Tracer(NDArrayOperatorsMixin):
     def transpose(self, *axes: Any) -> Tracer:
         return Tracer.of_cells(self.cells.transpose(*axes), self.dtype)
 
+    def item(self) -> Tracer:
+        return self.reshape(())
+
     def fill(self, value: Array) -> None:
         self[...] = value
 

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bothways.compiler.tracer import has_tracer
 from bothways.distributions.beta import Beta
@@ -20,6 +21,36 @@ from bothways.distributions.multivariate_normal import MultivariateNormal
 from bothways.distributions.normal import LogNormal, Normal
 from bothways.distributions.overdispersed import BetaBinomial, NegativeBinomial
 from bothways.distributions.symmetric import Cauchy, Laplace, StudentT
+
+
+class _Transformed(NamedTuple):
+    """A variable that `mapped` takes to one of the distribution `base`. That gives the log slope too."""
+
+    base: Any
+    mapped: Callable[[Any], tuple[Any, Any]]
+
+    def logpdf(self, x: Any) -> Any:
+        value, log_slope = self.mapped(x)
+        return self.base.logpdf(value) + log_slope
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def cdf(self, x: Any) -> Any:
+        return self.base.cdf(self.mapped(x)[0])
+
+    def sf(self, x: Any) -> Any:
+        return self.base.sf(self.mapped(x)[0])
+
+
+def _weibull(c: Any, loc: Any = 0, scale: Any = 1) -> tuple[Any, Any]:
+    def mapped(x: Any) -> tuple[Any, Any]:
+        return np.where(x < 0, -1.0, (np.abs(x) / scale) ** c), np.log(c / scale) + special.xlogy(
+            c - 1, np.abs(x) / scale
+        )
+
+    return _Transformed(Exponential(1), mapped), loc
+
 
 # By SciPy's name and with its arguments: our distribution, and the location that is left to subtract.
 _OURS: dict[str, Callable[..., tuple[Any, Any]]] = {
@@ -35,7 +66,9 @@ _OURS: dict[str, Callable[..., tuple[Any, Any]]] = {
     "chi2": lambda df, loc=0, scale=1: (Gamma(df / 2, 0.5 / scale), loc),
     "invgamma": lambda a, loc=0, scale=1: (InverseGamma(a, scale), loc),
     "lognorm": lambda s, loc=0, scale=1: (LogNormal(np.log(scale), s), loc),
+    "weibull_min": _weibull,
     "beta": lambda a, b: (Beta(a, b), 0),
+    "geom": lambda p, loc=0: (NegativeBinomial((1 - p) / p, 1), loc + 1),
     "poisson": lambda mu, loc=0: (Poisson(mu), loc),
     "bernoulli": lambda p, loc=0: (Bernoulli(p), loc),
     "binom": lambda n, p, loc=0: (Binomial(n, p), loc),
