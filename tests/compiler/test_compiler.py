@@ -156,6 +156,7 @@ NUMPY = {
     "a method": Methods(),
     "choices": lambda x: np.choose(GROUP % 3, x[:3]),
     "a matrix exponential": lambda x: linalg.expm(5 * x[:9].reshape(3, 3) - 20 * np.eye(3)) * 1e5,
+    "seasons": lambda x: scan(lambda s, t: (s * x[t // 49] + x[t % 49 // 7], s), 0.0, np.arange(200))[1],
     "kinks": lambda x: (
         np.abs(x - 0.5) + np.clip(x, 0.3, 0.7) + np.maximum(x, x[0] + 0.01) + x % 0.25 + ~(x > 0.4)
     ),
@@ -215,6 +216,7 @@ JAX = {
         0, 9, lambda i, s: s.at[i].set(jax.lax.cond(s[i] > 0.5, jnp.sin, jnp.exp, s[i + 1])), x
     ),
     "interp": lambda x: jnp.interp(x, np.linspace(0, 1, 12), x[::-1]),
+    "seasons": lambda x: jax.lax.scan(lambda s, t: (s * x[t // 49] + x[t % 7], s), 0.0, np.arange(200))[1],
     "vmap": lambda x: jax.vmap(lambda a, row: jnp.dot(row, x) * jnp.sort(x)[3] * a)(x, X[:12]),
 }
 
@@ -310,6 +312,11 @@ def test_slopes_stay_finite_far_out():
     point = np.array([-1e4, -800, -40, 40, 800, 1e4])
     found = Program.of([x], [values, *gradient(values, [x])])(point)
     assert found[1:] == approx(np.r_[point - np.abs(point), 1 - np.sign(point)])
+
+
+def test_an_index_in_a_scan_is_checked():
+    with pytest.raises(IndexError):
+        graph(lambda x: scan(lambda s, t: (s + x[t], s), 0.0, np.arange(13))[1])
 
 
 def test_other_data_reuse_the_code_but_not_the_numbers():

@@ -19,6 +19,7 @@ LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400
 # Up to this share of the draws, divergences are strays.
 STRAY_DIVERGENCES = 0.001
+_MANY_TERMS = 200
 _FIRST_LAGS = 15
 
 
@@ -47,8 +48,10 @@ class Diagnostics:
     def faults(self, draws: int) -> list[str]:
         """What speaks against these `draws` draws."""
         rhat, ess = max(self.rhat.values()), min(*self.ess_bulk.values(), *self.ess_tail.values())
+        # Among very many terms, chance alone raises the largest R-hat, with the log of their number.
+        allowance = max(1.0, math.log(len(self.rhat), _MANY_TERMS))
         checks = (
-            (rhat > LARGEST_RHAT, f"R-hat reaches {rhat:.3f}"),
+            (rhat - 1 > (LARGEST_RHAT - 1) * allowance, f"R-hat reaches {rhat:.3f}"),
             (ess < SMALLEST_ESS, f"the effective sample size is as low as {ess:,.0f}"),
             (self.diverged(draws), f"{self.divergences:,} of {draws:,} draws diverged"),
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -61,6 +61,8 @@ def persevered(attempt: Callable[[float, int, Settings], Attempt], count: int, s
     """The last of some attempts at `count` draws, each with a longest step and a thinning."""
     longest_step, thinning, divergences = LONGEST_STEP, 1, math.inf
     for number in range(MOST_RUNS):
+        # The draws of the attempt before may fill much of the memory.
+        made: Any = None
         made, step_size, is_last = attempt(longest_step, thinning, settings.substream(number))
         # Smaller steps are no cure for a cliff, and each retry costs more than all before it.
         if is_last or made.diagnostics.divergences > max(divergences / 2, count / 20):
@@ -72,7 +74,7 @@ def persevered(attempt: Callable[[float, int, Settings], Attempt], count: int, s
             thinning *= CAUTION
         else:
             break
-    return made
+    return cast("Sample", made)
 
 
 def steers_well(posterior: Posterior, settings: Settings) -> bool:

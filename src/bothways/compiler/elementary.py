@@ -183,6 +183,7 @@ _ANY: dict[str, Callable[..., Value]] = {
     "subtract": Value.__sub__,
     "multiply": Value.__mul__,
     "divide": Value.__truediv__,
+    "quotient": Value.__truediv__,
     "negative": Value.__neg__,
     "square": lambda x: x * x,
     "stop": lambda x: x,

@@ -12,6 +12,8 @@ POLYGAMMA = "polygamma"
 _OWN: dict[str, Callable[..., Any]] = {
     # A product that is 0 wherever the first factor is, even beside NaN or infinity.
     "scale": lambda a, b: np.where(a == 0, 0.0, a * b),
+    # A division that is never turned into a product, since it is about to be rounded.
+    "quotient": np.divide,
     # A link of the chain rule, in which 0 times infinity is 0.
     "chain": lambda a, b: np.where(np.isnan(a * b), 0.0, a * b),
     # A difference that is 0 between equal infinities.

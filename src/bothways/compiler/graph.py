@@ -298,6 +298,8 @@ def take(source: Node, index: Node | ArrayLike) -> Node:
     if source.op == "constant" or not places.size:
         return constant(source.value[places] if places.size else ())
     low, high = int(places.min()), int(places.max())
+    if low < 0 or high >= source.size:
+        raise IndexError(f"the index {low if low < 0 else high} is out of bounds for {source.size} elements")
     if low == high:
         return spread(part(source, low, 1), len(places))
     if high - low + 1 == len(places) and (np.diff(places) == 1).all():

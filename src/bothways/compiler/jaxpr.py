@@ -217,7 +217,7 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "add_any": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
-    "div": np.divide,
+    "div": lambda a, b: a / b if a.dtype.kind == "f" else elementwise("quotient", a, b),
     "rem": np.fmod,
     "neg": np.negative,
     "max": np.maximum,

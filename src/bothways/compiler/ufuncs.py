@@ -77,9 +77,11 @@ _COMPOSED: dict[Any, Callable[..., Any]] = {
     np.radians: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi),
     np.degrees: lambda x: x * (180 / math.pi),
-    np.floor_divide: lambda a, b: np.floor(a / b).astype(result_type(traced(a), traced(b))),
+    np.floor_divide: lambda a, b: np.floor(elementwise("quotient", a, b)).astype(
+        result_type(traced(a), traced(b))
+    ),
     np.remainder: lambda a, b: a - b * (a // b),
-    np.fmod: lambda a, b: a - b * np.trunc(a / b),
+    np.fmod: lambda a, b: a - b * np.trunc(elementwise("quotient", a, b)),
     np.copysign: lambda a, b: np.where(b < 0, -np.abs(a), np.abs(a)),
     np.heaviside: lambda x, tie: np.where(x == 0, tie, 1.0 * (x > 0)),
     np.fmax: lambda a, b: np.where(np.isnan(b) | (a > b), a, b),

@@ -109,6 +109,11 @@ class OwnMaximum:
         values[report.direct] = self.coordinates[report.sources]
         return values
 
+    def draws(self, count: int) -> Floats:
+        """Of the terms, from the Normal approximation on the line. They are the same under any seed."""
+        half = np.random.default_rng(0).normal(size=(count // 2, len(self.coordinates)))
+        return self.report.terms(self.best.origin + np.vstack([half, -half]) @ self.best.axes.T)
+
     def estimates(self, settings: Settings) -> Estimates:
         report, critical = self.report, -float(ndtri(settings.tail))
         figures = np.full((4, len(report.names)), math.nan)
@@ -176,7 +181,8 @@ class OwnMaximum:
             and not surface.roughness(self.best.origin) < _ROUGH
         ):
             message = (
-                "The data say too little of each latent term for Laplace's approximation, so maximum "
+                "Given the data, the latent terms are too far from Normal for Laplace's approximation, so "
+                "maximum "
                 "likelihood may be biased by more than its interval allows for."
             )
             notes.append(Note("low-coverage", message, approach="frequentist"))

@@ -305,7 +305,9 @@ def test_predictions_match_those_of_least_squares():
     for kind in ("mean", "observation"):
         table = result.predict({"x": [0, 4]}, kind=kind).table()
         limits = exact.conf_int(obs=kind == "observation")
-        assert table[["low", "high"]].to_numpy() == approx(limits, abs=0.05 * np.ptp(limits[1]))
+        assert table[["low", "high"]].to_numpy() == approx(
+            limits.repeat(2, axis=0), abs=0.05 * np.ptp(limits[1])
+        )
     with pytest.raises(bw.InputError, match='need the column "x"'):
         result.predict({"y": [1]})
 
@@ -341,6 +343,13 @@ def test_laplace_is_distrusted_for_binary_pairs(hierarchy):
     priors = {"m": bw.Normal(0, 2), "t": bw.HalfNormal(3), "a": bw.Normal("m", "t", size=(300, 1))}
     result = bw.infer(lambda p, _: bw.Bernoulli(logit=p["a"]).observe(y), priors, approaches="frequentist")
     assert (result["t"].recommended, notes(result), notes(hierarchy)) == (None, {"low-coverage"}, set())
+
+
+def test_laplace_is_distrusted_at_a_corner():
+    priors = {"t": bw.HalfNormal(1), "a": bw.Laplace(0, "t", size=60)}
+    y = np.repeat([-3, -1.3, 1.3, 3], 15)
+    result = bw.infer(lambda p, _: bw.Normal(p["a"], 1).observe(y), priors, approaches="frequentist", seed=1)
+    assert (result["t"].recommended, notes(result)) == (None, {"low-coverage"})
 
 
 def test_a_derived_term_gets_its_range_over_the_likelihood_region():

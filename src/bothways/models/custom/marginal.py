@@ -153,7 +153,10 @@ class Marginal:
             [np.diagonal(_Factored(self.arrow, x).blocks, 0, 1, 2) / curvatures - 1 for x in beside]
         )
         errors = 5 / 24 * ((changes[1] - changes[0]) / 2) ** 2 - changes.sum(axis=0) / 8
-        return abs(float(errors.sum())) / math.sqrt(errors.size)
+        # A corner shows as a change of slope that Simpson's rule cannot explain by the curvature.
+        left, middle, right = (self._evaluated(self.point + side * move, move[None]) for side in (-1, 0, 1))
+        corners = move @ (right[1] - left[1] - (left[2] + 4 * middle[2] + right[2])[0] / 3) / 4
+        return float(abs(errors.sum()) + abs(corners)) / math.sqrt(errors.size)
 
     def _evaluated(self, points: Floats, directions: Floats) -> tuple[float, Floats, Floats]:
         both = np.empty((len(directions), 2, len(self.point)))

@@ -28,6 +28,7 @@ from bothways.results.agreement import AGAINST
 from bothways.settings import Settings
 
 MOST_DRAWS, MOST_NUMBERS = 4000, 100_000_000
+_METHODS = {"frequentist": "simulated Wald", "bootstrap": "percentile", "bayesian": "posterior"}
 _NO_MODEL = "predict needs a model that returns distribution.observe(values)."
 
 
@@ -57,6 +58,14 @@ class OwnPrediction:
             len(model.parameters.terms),
         )
         draws: dict[Approach, Floats] = {}
+        maximum = findings.extras["_maximum"]
+        if (
+            "frequentist" in findings.estimates
+            and maximum
+            and maximum.is_regular
+            and not model.parameters.latent.any()
+        ):
+            draws["frequentist"] = maximum.draws(MOST_DRAWS)[:, :count]
         if findings.details(0).replicates is not None:
             drawn = np.transpose([findings.details(index).replicates for index in range(count)])
             draws["bootstrap"] = drawn[np.isfinite(drawn).all(axis=1)][:MOST_DRAWS]
@@ -67,7 +76,7 @@ class OwnPrediction:
             )
         if not draws:
             raise InputError(
-                'predict needs draws. Ask for the "bayesian" or the "bootstrap" approach, and read the notes.'
+                'predict needs a posterior here. Ask for the "bayesian" approach, and read the notes.'
             )
         terms = next(iter(draws.values()))[0]
         data, outcomes = _new_data(model.function, terms, new_data)
@@ -99,9 +108,7 @@ class OwnPrediction:
                     values, [settings.tail, 0.5, 1 - settings.tail], axis=1, method="inverted_cdf"
                 )
                 low = np.where(low < high, low, np.nextafter(low, -math.inf))
-            method = (
-                "posterior" if approach == "bayesian" else "percentile"
-            ) + " predictive" * self.observation
+            method = _METHODS[approach] + " predictive" * self.observation
             estimates[approach] = Estimates.of(f"{method}, median", median, spread, low, high)
         return Findings(
             title=f"Your model: {'new observations' if self.observation else 'expected outcomes'}",
@@ -110,7 +117,7 @@ class OwnPrediction:
             details=partial(_details, drawn),
             n=None,
             notes=self.notes,
-            preference=("bayesian", "bootstrap"),
+            preference=("bayesian", "bootstrap", "frequentist"),
             assumptions=("that your model is right",),
         )
 
