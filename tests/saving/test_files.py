@@ -1,6 +1,6 @@
-"""Files of format 1 open whole, and anything else gets a clear error.
+"""Files of every format open whole, and anything else gets a clear error.
 
-The files in format1/ stand for those that users keep. Never write them again: add new ones.
+The files in format1/ and format2/ stand for those that users keep. Never write them again: add new ones.
 """
 
 import importlib
@@ -58,10 +58,15 @@ def as_npy(array):
     return stream.getvalue()
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_file_of_format_1_opens_whole(name):
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.parent.glob("format*/*.bw")), ids=lambda x: "/".join(x.parts[-2:])
+)
+def test_a_saved_file_opens_whole(path):
     """The expected figures are those of the result before it was saved."""
-    result, expected = bw.load(FOLDER / f"{name}.bw"), EXPECTED[name]
+    result, expected = (
+        bw.load(path),
+        json.loads(path.with_name("expected.json").read_text("utf-8"))[path.stem],
+    )
     assert json.loads(result.to_json()).items() >= expected["json"].items()
     assert result.log_evidence == expected["log_evidence"]
     assert all(hasattr(result, attribute) for attribute in expected["attributes"])
@@ -75,6 +80,11 @@ def test_a_file_of_format_1_opens_whole(name):
     if "new" in expected:
         assert list(result.predict(expected["new"]).table().value) == pytest.approx(
             expected["predicted"], abs=1e-6
+        )
+    if "errors" in expected:
+        predicted = result.predict(expected["new"], "observation")
+        assert [predicted[row].frequentist.se for row in predicted] == pytest.approx(
+            expected["errors"], rel=0.05
         )
 
 
