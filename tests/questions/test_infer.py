@@ -99,6 +99,7 @@ def test_each_kind_of_function_is_recognised_and_has_the_right_slopes():
         assert type(function) is kind
         assert function.slopes(np.array([2.0, 3.0]), np.eye(2))[1] == approx(gradient, rel=1e-5)
         assert notes(result) == (set() if kind is Compiled else {"not-compiled"})
+        assert all("of test_infer.py" in note.message for note in result.notes)
         assert result["sigma"].frequentist.value == approx(Y.std(), rel=1e-5)
 
 

@@ -6,8 +6,10 @@ The primitives mean what XLA's "Operation semantics" says. Each rule serves trac
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,12 +45,25 @@ def _run(closed: Any, arguments: Sequence[Array]) -> list[Array]:
     for equation in jaxpr.eqns:
         name, args = equation.primitive.name, [read(each) for each in equation.invars]
         if name not in _RULES and name not in _ELEMENTWISE:
-            raise UntraceableError(f"JAX's {name} cannot be compiled")
-        made = _RULES[name](*args, **equation.params) if name in _RULES else _ELEMENTWISE[name](*args)
+            raise UntraceableError(f"{_place(equation)}JAX's {name} cannot be compiled")
+        try:
+            made = _RULES[name](*args, **equation.params) if name in _RULES else _ELEMENTWISE[name](*args)
+        except UntraceableError as error:
+            raise (
+                error if str(error).startswith("at line") else UntraceableError(f"{_place(equation)}{error}")
+            ) from None
         results = made if equation.primitive.multiple_results else [made]
         for variable, result in zip(equation.outvars, results, strict=True):
             values[variable] = _typed(plain(result), variable.aval)
     return [read(each) for each in jaxpr.outvars]
+
+
+def _place(equation: Any) -> str:
+    """The user's line that made it, if JAX has kept that."""
+    folder = str(Path(sys.modules["jax"].__file__ or "").parent)
+    frames = getattr(equation.source_info.traceback, "frames", ())
+    own = next((each for each in frames if not each.file_name.startswith(folder)), None)
+    return f"at line {own.line_num} of {Path(own.file_name).name}, " if own else ""
 
 
 def _typed(x: Array, wanted: Any) -> Array:

@@ -47,14 +47,13 @@ _UNSETTLED = _withheld("A bounded search found no single smooth peak of the like
 
 
 def own_maximum(model: Model, hunches: Floats, settings: Settings, only_smooth: bool) -> OwnMaximum | Note:
-    """Or else why there is none. `hunches` are further starts, as rows of terms, which a posterior found."""
+    """Or else why there is none. `hunches` are further starts, as rows of terms, which a posterior found.
+
+    With `only_smooth`, a compiled model is not searched further if the first climbs find no smooth peak.
+    """
     report = Report(model)
     if (size := int((~model.parameters.latent).sum())) > MOST_MAXIMISED:
-        advice = "Terms whose prior depends on parameters are integrated out, and do not count"
-        return replace(
-            note := _withheld(f"There are more than {MOST_MAXIMISED:,} terms to maximise"),
-            message=f"{note.message} {advice}.",
-        )
+        return _withheld(f"There are more than {MOST_MAXIMISED:,} terms beside any latent ones")
     starts = [line for line in map(model.parameters.line_of, hunches) if np.isfinite(line).all()]
     try:
         if model.parameters.latent.any():
