@@ -14,6 +14,7 @@ from scipy import optimize, special, stats
 
 import bothways as bw
 from bothways.bayesian.convergence import convergence
+from bothways.models.custom.locating import centre_of
 from bothways.models.custom.marginal import Marginal
 
 RNG = np.random.default_rng(0)
@@ -294,6 +295,20 @@ def test_init_chooses_the_mode():
             seed=1,
         )
         assert result.draws["m"].mean() == approx(start, abs=0.01)
+
+
+def test_init_is_where_the_search_starts_for_every_kind_of_parameter():
+    priors = HIERARCHY | {
+        "C": bw.Normal(0, 1, size=3).ordered(),
+        "R": bw.LKJ(2, size=3),
+        "w": bw.Dirichlet([1, 2, 3]),
+    }
+    correlations = [[1, 0.3, -0.2], [0.3, 1, 0.5], [-0.2, 0.5, 1]]
+    init = {"a": np.arange(12) / 4, "tau": 1, "C": [0, 1, 2], "R": correlations, "w": [0.2, 0.3, 0.5]}
+    model = bw.infer(intercepts, priors, GROUPED, init=init, approaches="bayesian", draws=50).question.model
+    start = model.parameters.unpacked(model.joint.terms(centre_of(model, model.joint)))
+    for name, value in init.items():
+        assert start[name] == approx(np.array(value), abs=1e-9)
 
 
 def test_predictions_match_those_of_least_squares():

@@ -24,7 +24,7 @@ from bothways.distributions.joint import LKJ
 from bothways.distributions.parameters import Parameterised, RangeError, as_floats
 from bothways.distributions.text import as_distribution
 from bothways.distributions.truncated import Ordered
-from bothways.errors import InputError, one_of, quoted, suggestion
+from bothways.errors import InputError, quoted, suggestion
 from bothways.models.custom.blocks import Block, inside, kind_of
 from bothways.models.prior import Prior
 
@@ -71,10 +71,11 @@ class Parameters:
             raise InputError(
                 f"init must be a dict from names of parameters to their values, not {quoted(init)}."
             )
-        starts = {
-            one_of("init", name, tuple(priors)): as_floats(f"init, {quoted(name)}", x)
-            for name, x in given.items()
-        }
+        if unknown := [name for name in given if name not in priors]:
+            raise InputError(
+                f"init: there is no parameter {quoted(unknown[0])}. {suggestion(unknown[0], priors)}"
+            )
+        starts = {name: as_floats(f"init, {quoted(name)}", x) for name, x in given.items()}
         builder = _Builder(priors, starts)
         for name in priors:
             builder[name]
