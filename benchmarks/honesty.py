@@ -39,7 +39,7 @@ def line(name):
 
 def main(only):
     print(
-        "| Scenario | Recommended | Peer's default | Width | Promised (held) | Studies |\n|---|---|---|---|---|---|"
+        "| Scenario | Recommended | Peer's default | Width | Promised (held) | Studies |\n" + "|---" * 6 + "|"
     )
     with ProcessPoolExecutor() as executor:
         for each in executor.map(line, [scenario.name for scenario in scenarios(only)]):

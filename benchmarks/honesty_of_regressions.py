@@ -62,6 +62,7 @@ def scenario(
         peer=partial(by_statsmodels, formula, term, **options),
         model=partial(by_the_model, formula, term, **options) if clean else None,
         wild=wild,
+        studies=1000,
         in_ci=in_ci,
     )
 
