@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import bothways as bw
 from bothways.data.conditions import Condition
 from bothways.data.tables import open_table
 from bothways.errors import InputError
@@ -115,3 +116,14 @@ def test_a_bad_condition_gets_advice(text, message):
 
 def test_a_part_need_not_have_every_label():
     assert judged(Condition.parse("h in ['a', 'b']", "where").for_parts(), TABLE[:2]) == "TF"
+
+
+def test_new_rows_may_give_the_code_of_a_label_that_is_compared(tmp_path):
+    import pyreadstat
+
+    frame = pd.DataFrame({"z": [1.0, 1, 2, 2], "y": [1.0, 3, 11, 13]})
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels={"z": {1: "No", 2: "Yes"}})
+    fit = bw.regress("y ~ I(z == 'Yes')", tmp_path / "a.sav", approaches="frequentist")
+    fit.save(tmp_path / "fit.bw")
+    for each in (fit, bw.load(tmp_path / "fit.bw")):
+        assert list(each.predict({"z": [1, 2]}).table().value) == pytest.approx([2, 12])

@@ -65,7 +65,12 @@ class LabelComparison:
             if index < 0:
                 raise self._absent(label, labels.names)
             meant, found = meaning(label), labels.names[index]
-            self.learnt[label] = {"unlike": [x for x in labels.names if x != found and meaning(x) == meant]}
+            self.learnt[label] = {
+                "unlike": [x for x in labels.names if x != found and meaning(x) == meant],
+                "number": numbers_behind(column).get(found),
+            }
+        if index < 0 and column.is_numeric() and (number := self.learnt[label].get("number")) is not None:
+            return np.asarray(column.numbers() == number)
         if index >= 0 and labels.names[index] in self.learnt[label].get("unlike", ()):
             index = -1
         return np.asarray(labels.codes == index)

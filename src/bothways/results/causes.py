@@ -127,20 +127,21 @@ class Gap:
 
     def _robust_errors(self) -> str | None:
         ratios, sides = self.findings.error_ratios, self.side("frequentist")
-        if (
-            ratios is None
-            or not sides
-            or not self.side("bayesian")
-            or math.isnan(ratio := ratios[self.index])
-        ):
+        if ratios is None or not sides or math.isnan(ratio := ratios[self.index]) or self._is_shifted():
             return None
-        widening = math.log(sides[0].width / sides[1].width)
-        if math.log(ratio) / widening > 0.5 and not self._is_shifted():
+        robust, other = sides
+        if not math.isfinite(widening := np.log(robust.width / other.width)):
+            return None
+        # A bootstrap of totals trusts the model too, which shows in its having the model's error.
+        of_model = (robust.estimate.se or 0) / ratio
+        if other.approach != "bayesian" and not math.isclose(other.estimate.se or 0, of_model, rel_tol=0.05):
+            return None
+        if np.log(ratio) / widening > 0.5:
             return (
                 f"the robust standard error is {ratio:.2g} times that of the model, whose variance the "
-                "posterior trusts"
+                f"{other.name} interval trusts"
             )
-        if 0 < widening < math.inf and not self._is_shifted():
+        if widening > 0:
             return f"robust errors pay in width for not trusting the model's variance, so {self._widths()}"
         return None
 

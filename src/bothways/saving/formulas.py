@@ -100,9 +100,17 @@ def _transforms(expression: Expression, learnt: Learnt) -> list[dict[str, Any]]:
     ]
 
 
-def _learnt(expression: Expression, transforms: Sequence[dict[str, Any]], unlike: Unlike) -> Learnt:
+def _learnt(
+    expression: Expression,
+    transforms: Sequence[dict[str, Any]],
+    unlike: Unlike,
+    behind: Mapping[str, float] | None,
+) -> Learnt:
     # The labels that the expression compares with were all seen in the fit.
-    learnt: Learnt = {text: {"unlike": (unlike or {}).get(text, [])} for text in expression.texts}
+    learnt: Learnt = {
+        text: {"unlike": (unlike or {}).get(text, []), "number": (behind or {}).get(text)}
+        for text in expression.texts
+    }
     for call, state in zip(expression.learning_calls, transforms, strict=True):
         function = expression.function(call)
         # Formulaic would learn what a spline lacks from the new rows.
@@ -112,27 +120,32 @@ def _learnt(expression: Expression, transforms: Sequence[dict[str, Any]], unlike
     return learnt
 
 
-def _measure(expression: Expression, transforms: Any, unlike: Unlike, columns: Sequence[str]) -> Measure:
-    return Measure(expression, _learnt(expression, transforms, unlike), tuple(columns))
+def _measure(expression: Expression, columns: Sequence[str], **learnt: Any) -> Measure:
+    return Measure(expression, _learnt(expression, **learnt), tuple(columns))
 
 
 def _category(
     expression: Expression,
-    transforms: Any,
-    unlike: Unlike,
     levels: Sequence[str],
     coding: str,
     base: str | None,
     numbers: Mapping[str, float] | None,
+    **learnt: Any,
 ) -> Category:
     require(2 <= len(set(levels)) == len(levels) <= MOST_LEVELS, "its levels are too few, too many or alike")
     chosen = CONTRASTS[coding]() if base is None else CONTRASTS[coding](base=base)
-    return Category(expression, _learnt(expression, transforms, unlike), tuple(levels), chosen, numbers or {})
+    return Category(expression, _learnt(expression, **learnt), tuple(levels), chosen, numbers or {})
 
 
 def _parts(factor: Factor) -> dict[str, object]:
     unlike = {label: found for label, state in factor.learnt.items() if (found := state.get("unlike"))}
-    parts = {"transforms": _transforms(factor.expression, factor.learnt), "unlike": unlike or None}
+    parts: dict[str, object] = {
+        "transforms": _transforms(factor.expression, factor.learnt),
+        "unlike": unlike or None,
+    }
+    parts["behind"] = {
+        x: state["number"] for x, state in factor.learnt.items() if state.get("number") is not None
+    } or None
     if isinstance(factor, Measure):
         return {**parts, "columns": factor.fields}
     coding = next(name for name, cls in CONTRASTS.items() if type(factor.contrasts) is cls)
@@ -154,7 +167,12 @@ def _encoding(factors: tuple[Factor, ...], products: Sequence[Sequence[dict[str,
     return Encoding(factors, pairs, term_names(pairs, factors))
 
 
-_SHARED = {"expression": EXPRESSION, "transforms": each(_TRANSFORM), "unlike": optional(by_name(TEXTS))}
+_SHARED = {
+    "expression": EXPRESSION,
+    "transforms": each(_TRANSFORM),
+    "unlike": optional(by_name(TEXTS)),
+    "behind": optional(by_name(NUMBER)),
+}
 ENCODING = record(
     _encoding,
     lambda encoding: {
