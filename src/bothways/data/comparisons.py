@@ -69,7 +69,8 @@ class LabelComparison:
                 "unlike": [x for x in labels.names if x != found and meaning(x) == meant],
                 "number": numbers_behind(column).get(found),
             }
-        if index < 0 and column.is_numeric() and (number := self.learnt[label].get("number")) is not None:
+        number = self.learnt[label].get("number")
+        if number is not None and not numbers_behind(column) and column.is_numeric():
             return np.asarray(column.numbers() == number)
         if index >= 0 and labels.names[index] in self.learnt[label].get("unlike", ()):
             index = -1
