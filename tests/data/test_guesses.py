@@ -2,6 +2,7 @@
 
 import io
 
+import dask.dataframe as dd
 import duckdb
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 
 import bothways as bw
+from bothways.data import large
 from bothways.data.columns import Column
 from bothways.data.rows import select
 from bothways.saving.rows import _text as saved_text
@@ -50,6 +52,13 @@ SUMMARIES = {
     "cube": "g,h,x\nF,y,3\nF,o,4\nF,All,7\nM,y,5\nM,o,1\nM,All,6\nAll,y,8\nAll,o,5\nAll,All,13",
     "margins of rates": "g,h,x\nF,Total,0.35\nF,y,0.3\nF,o,0.4\nM,y,0.5\nM,Total,0.31\nM,o,0.1",
     "Eurostat's sexes": "g,h,x\nF,AT,30\nF,BE,41\nT,AT,55\nT,BE,80\nM,AT,25\nM,BE,39",
+    "beside north and south": "g,x\nN,3\nS,5\nAll sites,8",
+    "a sigma": "g,x\na,12\nb,15\nc,11\nΣ,38",
+    "quartiles": "g,x\ns1,12\ns2,15\ns3,11\ns4,18\nMedian,13.5\nIQR,4",
+    "a numbered mean": "no,g,x\n1,a,12\n2,b,15\n3,c,11\n4,d,19\n5,Average,14.25",
+    "far to the right": "".join(f"c{i}," for i in range(20))
+    + "g,x\n"
+    + "\n".join("1," * 20 + row for row in ("a,12", "b,15", "c,11", "Total,38")),
 }
 
 
@@ -74,6 +83,12 @@ def test_a_summary_is_refused_in_any_container_though_its_label_is_unused(name, 
         "g,x\nAllison,12\nBob,7\nEve,5\nMax,12",
         "y,x\n5,10\n10,20\n15,30\n30,60",
         "g,x\na,1\nb,2\n,3",
+        "id,g,x\n1,Good,4\n2,Poor,2\n3,Good,5\n4,Poor,1\n5,Average,3",
+        "id,g,x\np1,a,1\np2,b,1\np3,c,1\np4,,3",
+        "id,g,x\n1,Partial,5\n2,Partial,7\n3,Revision,6\n4,Total,9",
+        "g,x\nY,5\nY,7\nY,6\nN,3",
+        "g,x\nC,1\nC,2\nT,3\nC,2\nC,3\nT,5",
+        "g,x\nSearch,10\nEmail,14\nDirect,12\nSocial media,12",
     ],
 )
 def test_a_label_that_only_looks_like_a_summary_is_data(text, saved):
@@ -94,6 +109,94 @@ def test_a_column_of_a_crosstab_has_its_margin():
     assert bw.proportion(counts[1].drop("All"), counts["All"].drop("All")).n == 6
 
 
+def test_counts_that_come_with_their_total():
+    tally = pd.Series(list("aaabbbbbcc")).value_counts()
+    tally["All"] = 10
+    for counts in ({"a": 3, "b": 5, "Total": 8}, tally):
+        with pytest.raises(bw.InputError, match="sums up"):
+            bw.shares(counts, **PLAIN)
+    with pytest.raises(bw.InputError, match='"Total" marks'):
+        bw.proportion([3, 5, 8], [10, 10, 20], by=["a", "b", "Total"], **PLAIN)
+    assert bw.shares({"None": 3, "Some": 5, "All": 8}, **PLAIN)["All"].frequentist.value == 0.5
+    assert bw.shares({"Partial": 3, "Revision": 5, "Total": 2}, **PLAIN)["Total"].frequentist.value == 0.2
+
+
+def test_a_last_row_that_is_the_sum_in_two_columns_needs_no_word():
+    regions = {"g": ["North", "South", "Canada"], "k": [3, 5, 8], "n": [40, 55, 95]}
+    with pytest.raises(bw.InputError, match="sums up"):
+        bw.proportion("k", "n", data=regions, **PLAIN)
+    arms = {"g": ["A", "B", "C", "control"], "k": [9, 10, 11, 30], "n": [100, 100, 100, 300]}
+    assert bw.proportion("k", "n", data=arms, **PLAIN).n == 600
+
+
+def containers(frame, folder):
+    frame.to_parquet(path := folder / "table.parquet")
+    polars = pl.from_pandas(frame)
+    return frame, polars, path, polars.lazy(), duckdb.from_df(frame), dd.from_pandas(frame, npartitions=2)
+
+
+def with_subtotals(label, sizes):
+    rng = np.random.default_rng(1)
+    blocks = [rng.uniform(1, 9, size) for size in sizes]
+    labels = [each for block in blocks[:-1] for each in ["item"] * len(block) + [label]]
+    values = np.concatenate([np.append(block, block.sum()) for block in blocks])[:-1]
+    return pd.DataFrame({"g": labels + ["item"] * sizes[-1], "x": values})
+
+
+@pytest.mark.parametrize("most_loaded", [1000, 10**6])
+def test_subtotals_in_the_middle_of_a_long_table(most_loaded, tmp_path, monkeypatch):
+    monkeypatch.setattr(large, "MOST_ROWS_LOADED", most_loaded)
+    frame = with_subtotals("Subtotal", [2500, 900, 700])
+    for data in containers(frame, tmp_path):
+        with pytest.raises(bw.InputError, match='"Subtotal" marks'):
+            bw.mean("x", data=data, **PLAIN)
+        result = bw.mean("x", data=data, where="g != 'Subtotal'", **PLAIN)
+        assert result.frequentist.value == pytest.approx(frame.x[frame.g == "item"].mean())
+
+
+def test_a_long_rollup_has_gaps_for_labels(tmp_path):
+    rows = "SELECT 'r' || i % 3 AS g, 's' || i AS h, sum(i % 7) * 1e0 AS x FROM range(3000) t(i)"
+    rows += " GROUP BY ROLLUP (g, h)"
+    for data in containers(duckdb.sql(rows).df().sample(frac=1, random_state=0, ignore_index=True), tmp_path):
+        with pytest.raises(bw.InputError, match="sums up"):
+            bw.mean("x", data=data, **PLAIN)
+
+
+@pytest.mark.parametrize("label", ["Total", None])
+def test_an_outlier_with_a_common_label_is_data(label, tmp_path):
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame({"g": rng.choice(["Partial", label], 3000), "x": rng.lognormal(0, 1.5, 3000)})
+    frame.loc[frame.x.idxmax(), "g"] = label
+    for data in containers(frame, tmp_path):
+        assert bw.mean("x", data=data, **PLAIN).frequentist.value == pytest.approx(frame.x.mean())
+
+
+def test_a_merged_measurement_is_noted(tmp_path):
+    cages = pd.DataFrame({"weight": [10, 10, 10, 40], "rat": [1, 2, 3, 1], "y": [1, 2, 3, 5]})
+    cages.set_index(["weight", "rat"]).to_excel(path := tmp_path / "cages.xlsx")
+    bw.mean("weight", data=path, **PLAIN).save(tmp_path / "mean.bw")
+    notes = {note.code: note.message for note in bw.load(tmp_path / "mean.bw").update([3]).notes}
+    assert '2 in "weight"' in notes["merged-cells"]
+    assert "merged-cells" not in [note.code for note in bw.mean("y", data=path, **PLAIN).notes]
+
+
+@pytest.mark.parametrize("encoding", ["cp850", "mac_roman", "shift_jis"])
+def test_an_unused_column_in_any_code_page_does_no_harm(encoding, tmp_path):
+    remark = "　東京" if encoding == "shift_jis" else "Zürich Genève"
+    (path := tmp_path / "table.csv").write_text(f"g,n\na,{remark}\nb,{remark}\n", encoding=encoding)
+    assert labels_of(path) == ["a", "b"]
+
+
+def test_where_chooses_the_rows_of_a_model_and_keeps_its_constants():
+    def model(p, d):
+        return bw.Normal(p["m"] + d["design"] @ d["slopes"], d["s"]).logpdf(d["y"])
+
+    design = np.array([[1.0, 0], [0, 1], [1, 1], [9, 9]])
+    data = {"y": [2, 4, 6, 99.0], "g": list("aaab"), "s": 2.0, "design": design, "slopes": [1.0, 2.0]}
+    result = bw.infer(model, {"m": bw.Normal(0, 10)}, data, where="g == 'a'", **PLAIN)
+    assert result["m"].frequentist.value == pytest.approx(2, abs=1e-5)
+
+
 def test_a_total_can_be_left_out(saved):
     text = "g,x\na,1\nb,2\nTotal,3\n"
     for result in (
@@ -104,7 +207,7 @@ def test_a_total_can_be_left_out(saved):
         assert result.notes[0].message.startswith("1 row was left out by ")
 
 
-@pytest.mark.parametrize("first", ["(direct),(not set)", ",pending", ",BLQ"])
+@pytest.mark.parametrize("first", ["(direct),(not set)", ",pending", ",BLQ", "(direct),n/d"])
 def test_a_first_row_without_numbers_is_not_one_of_units(first, saved):
     with pytest.raises(bw.InputError, match="row 2"):
         bw.mean("x", data=saved(f"g,x\n{first}\na,1\nb,2\na,3\n"))
@@ -134,6 +237,8 @@ def test_a_second_header_row_is_no_respondent(second, saved):
         "id,g\nP1,Response\nP2,Stable\nP3,Stable\n",
         "question,g\nWhat is two plus two?,partial\nName a colour,wrong\nSay hi,wrong\n",
         "g,x,z\nc,,withdrew\na,1,3\nb,2,4\n",
+        "age,g\nunknown,c\n30,b\n41,a\n",
+        "g,x\n(none),not given/refused\na,3\nb,4\n",
     ],
 )
 def test_an_unusual_first_row_is_data(text, saved):
@@ -233,7 +338,14 @@ def test_numbers_with_flags_are_no_factor():
     def terms(*cells):
         return bw.regress("y ~ x", {"x": cells * 3, "y": [1, 3, 2, 5, 4, 8]}, **PLAIN).terms
 
-    for cells in (("1.5 p", "2.5 p"), ("12 e", "15 bp"), ("1.5 d", "2.5 u"), ("1.5*", "2.5*")):
+    for cells in (
+        ("1.5 p", "2.5 p"),
+        ("12 e", "15 bp"),
+        ("1.5 d", "2.5 u"),
+        ("1.5*", "2.5*"),
+        ("1.5p", "2.5e"),
+        ("1 234.5 p", "2 000.1 e"),
+    ):
         with pytest.raises(bw.InputError, match="is not a number"):
             terms(*cells)
     for cells in (("1m", "2m"), ("10 mg", "20 mg"), ("0.2cwt", "0.4cwt"), ("7 d", "14 d"), ("5 cc", "10 cc")):

@@ -16,6 +16,7 @@ from bothways.data.columns import Column
 from bothways.data.indexes import in_one_order, index_of
 from bothways.data.rows import Dropped, Rows
 from bothways.data.sequences import cells_of
+from bothways.data.subset import Subset
 from bothways.data.tables import by_position, open_table
 from bothways.errors import InputError, quoted
 
@@ -91,9 +92,17 @@ def _opened(source: Any) -> tuple[list[str], Callable[[str], object]]:
     else:
         table = open_table(source)
         names = list(table.variables)
+        entries = source.data if isinstance(source, Subset) and isinstance(source.data, Mapping) else {}
+        chosen = table.read_all([])[1] if entries else None
 
         @cache
         def fetch(name: str) -> object:
+            if name in entries:
+                entry: Any = _entry(name, entries[name])
+                if chosen is None or not _is_array(entry) or len(entry) != len(chosen):
+                    return entry  # A constant, or an array of another table.
+                if getattr(entry, "ndim", 1) > 1:
+                    return entry[chosen]
             try:
                 return table.read([name])[0]
             except InputError as error:

@@ -32,7 +32,7 @@ from bothways.data.paths import NAME_THE_ENCODING, reading
 from bothways.data.queries import Query
 from bothways.data.scan import SAMPLE, Scan
 from bothways.data.survey import Survey
-from bothways.data.tables import Source
+from bothways.data.tables import Source, first_labelling
 from bothways.data.totals import LEADING_COLUMNS
 from bothways.data.workspace import Workspace
 from bothways.errors import InputError, quoted
@@ -46,6 +46,8 @@ class Delimited(Source):
 
     A sheet that was written out as text comes with its `doubtful` columns, in which 1.234 was typed as text.
     """
+
+    is_laid_out = True
 
     def __init__(
         self,
@@ -64,6 +66,9 @@ class Delimited(Source):
         self._first_rows = self._dialect.sample(self._head)[1:]
         self._head_bytes = len("".join(self._head).encode())
         self._last_rows = self._rows_at_end()
+        last = next(filter(filled, reversed(self._last_rows or self._first_rows)), [])[: len(self.names)]
+        worded = first_labelling(last, lambda cell: layout.says(cell) and not is_value(cell))
+        self.labelling = sorted({*range(min(len(self.names), LEADING_COLUMNS)), *worded})
         guessing = file.skip != ()
         self._footnotes = guessing * layout.footnotes(self._last_rows or self._first_rows)
         self.left_out = Counter(filter(None, self._gone.values())) + Counter(
@@ -179,15 +184,19 @@ class Delimited(Source):
             replace(cells, markers=[x.strip("<>") for x in cells.markers]) if self._quotes_labels else cells
         )
 
-    def glance(self) -> Sequence[Cells]:
-        return [each.cells for each in self.excerpt(range(min(len(self.names), LEADING_COLUMNS)))[0]]
-
-    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
-        """Of a long file also the first lines between its ends that say "Total"."""
+    @cached_property
+    def _searched_rows(self) -> list[list[str]]:
+        """Of a long file its ends, and the first lines between them that say "Total"."""
         with reading(self.source):
             middle = [row for row in self._dialect.sample(self._survey.totals) if row not in self._last_rows]
         rows = [row for row in (*self._first_rows, *middle, *self._last_rows) if "".join(row).strip()]
-        rows, scan = rows[: len(rows) - self._footnotes], self._scan("", indices)
+        return rows[: len(rows) - self._footnotes]
+
+    def glance(self) -> Sequence[Sequence[object]]:
+        return [[row[i] if i < len(row) else "" for row in self._searched_rows] for i in self.labelling]
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        rows, scan = self._searched_rows, self._scan("", indices)
         cells = [scan.listed([row[i] if i < len(row) else "" for row in rows]) for i in indices]
         columns = self.at_rows(indices, cells, lambda row: f"row {self._number_of(rows[row])}")
         return columns, not self._last_rows

@@ -10,7 +10,7 @@ from bothways.errors import quoted
 from bothways.records import Note
 
 # These notes are about the data, so they hold for whatever is made of a result.
-READING_NOTES = frozenset({"rows-dropped", "rows-left-out", "encoding"})
+READING_NOTES = frozenset({"rows-dropped", "rows-left-out", "encoding", "merged-cells"})
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Dropped:
         How many other rows do not count, by reason, such as "above the header".
     code_page
         The encoding in which labels were read, if it is a guess.
+    merged
+        How many cells of each column took the number of a cell above, with which they are merged.
 
     Examples
     --------
@@ -37,6 +39,7 @@ class Dropped:
     markers: tuple[str, ...] = ()
     left_out: Mapping[str, int] = field(default_factory=dict)
     code_page: str | None = None
+    merged: Mapping[str, int] = field(default_factory=dict)
 
     def __add__(self, other: Dropped) -> Dropped:
         return Dropped(
@@ -45,6 +48,7 @@ class Dropped:
             tuple(sorted({*self.markers, *other.markers})),
             dict(Counter(self.left_out) + Counter(other.left_out)),
             self.code_page or other.code_page,
+            dict(Counter(self.merged) + Counter(other.merged)),
         )
 
     @property
@@ -66,6 +70,13 @@ class Dropped:
                 'name its encoding, as in bw.File(path, encoding="cp1251") (--encoding on the command line).'
             )
             notes.append(Note("encoding", message))
+        if self.merged:
+            where = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.merged.items())
+            message = (
+                f"Cells took the number of a merged cell above them: {where}. "
+                "If it is one measurement, keep only one of its rows."
+            )
+            notes.append(Note("merged-cells", message))
         return tuple(notes)
 
 

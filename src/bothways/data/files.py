@@ -26,6 +26,7 @@ _STATISTICAL = {
     bytes(12) + b"\xc2\xea\x81\x60": "sas7bdat",
     b"HEADER RECORD***": "xport",
 }
+_CODE_PAGES = {"cp1252": "Windows-1252", "latin_1": "Latin-1"}
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ def _open(
             table = Delimited(workspace, path, source, file, wanted)
         else:
             table = JsonLines(workspace, path, source, file)
-        table.code_page = "Windows-1252" if encoding == "cp1252" and file.encoding is None else None
+        table.code_page = None if file.encoding else _CODE_PAGES.get(encoding)
     if not isinstance(table, Delimited):
         _refuse_options(source, "not a text table or a sheet", file, "skip", "header", "separator")
     return table

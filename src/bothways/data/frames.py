@@ -13,11 +13,10 @@ from narwhals.dependencies import (
     is_pyarrow_table,
 )
 
-from bothways.data.cells import Cells
 from bothways.data.columns import Column
 from bothways.data.memory import MemoryTable, QueryTable, glanced
-from bothways.data.tables import Source
-from bothways.data.totals import LEADING_COLUMNS, REPORT_ROWS
+from bothways.data.tables import Source, first_labelling
+from bothways.data.totals import REPORT_ROWS
 from bothways.errors import InputError
 
 # So many columns are taken one by one, which saves a copy of long ones.
@@ -45,7 +44,7 @@ def open_frame(data: Any) -> Source:
     except nw.exceptions.DuplicateError:
         raise InputError("data has two columns with the same name. Rename one.") from None
     schema = frame.collect_schema()
-    labelling = [i for i, kind in enumerate(schema.dtypes()[:LEADING_COLUMNS]) if _is_text(kind)]
+    labelling = first_labelling(schema.dtypes(), _is_text)
     if isinstance(frame, nw.LazyFrame):
         head = partial(_fetched, frame.head(REPORT_ROWS + 1))
         return QueryTable(data, schema.names(), partial(_fetched, frame), labelling, head)
@@ -63,8 +62,10 @@ def _is_text(kind: Any) -> bool:
 
 
 def _fetched(frame: Any, indices: Sequence[int]) -> Sequence[object]:
-    used = frame.select(nw.nth(*indices))
-    return list((used.collect() if isinstance(used, nw.LazyFrame) else used).iter_columns())
+    if isinstance(frame, nw.LazyFrame):
+        return list(frame.select(nw.nth(*indices)).collect().iter_columns())
+    names = frame.columns
+    return [frame.get_column(names[index]) for index in indices]
 
 
 class _PandasTable(MemoryTable):
@@ -72,7 +73,7 @@ class _PandasTable(MemoryTable):
 
     def __init__(self, frame: Any) -> None:
         self._frame, self._dtypes, self.index = frame, frame.dtypes.tolist(), frame.index
-        labelling = [i for i, kind in enumerate(self._dtypes[:LEADING_COLUMNS]) if kind.kind in "OU"]
+        labelling = first_labelling(self._dtypes, lambda kind: kind.kind in "OU")
         self._labels = frame.columns.tolist()
         super().__init__(list(map(str, self._labels)), self._series, labelling)
 
@@ -89,7 +90,7 @@ class _PandasTable(MemoryTable):
         is_plain = labels.nlevels == 1 and labels.is_unique and isinstance(self._labels[index], str)
         return self._frame[self._labels[index]] if is_plain else self._frame.iloc[:, index]
 
-    def glance(self) -> Sequence[Cells]:
+    def glance(self) -> Sequence[Sequence[object]]:
         return [*super().glance(), *glanced(self._levels())]
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:

@@ -15,12 +15,17 @@ _BRACKETED = re.compile(r"[(\[].*[^\W\d].*[)\]]")
 # A digit is only an exponent, as in kg/m2: "$950", "CHF 12" and "<5" are data.
 _UNIT = re.compile(r"(?![<>#?+.-])(\D|(?<=[a-z^])\d(?!\d)){1,20}")
 # Without one of these, a row may be data whose numbers are "pending" or "(not set)".
+_BASE_UNIT = (
+    r"([kmgdcunp]?(g|m[23]?|l|s|mol|hz|pa|v|a|wh?|j|b|cal|k|n|i?u)|mmhg|bpm|ppm|usd|eur|gbp|chf|(h|d|t|ha|lb|oz"
+    r"|ft|in|mi|sec|second|min|minute|hr|hour|day|week|month|yr|year|count|point|unit|score|percent|dollar"
+    r"|euro|number|deg|degree|gram|meter|metre)s?)"
+)
 _KNOWN_UNIT = re.compile(
-    r".*[/%‰°µμ$€£¥].*|[(\[]?([kmgdcunp]?(g|m[23]?|l|s|mol|hz|pa|v|a|wh?|j|b|cal|k|n|i?u)|mmhg|bpm|ppm|usd|eur"
-    r"|gbp|chf|(h|d|t|lb|oz|ft|in|mi|sec|second|min|minute|hr|hour|day|week|month|yr|year|count|point|unit"
-    r"|score|percent|dollar|euro|number|deg|degree|gram|meter|metre)s?)[)\]]?",
+    rf"(?!\W*n/[cdkrst]\W*$)(.*[%‰°µμ$€£¥].*|.*(\b{_BASE_UNIT} ?/|/ ?{_BASE_UNIT}\b).*"
+    rf"|[(\[]?{_BASE_UNIT}[)\]]?)",
     re.IGNORECASE,
 )
+_NO_ANSWER = re.compile(r"unknown|missing|none|pending|refused|withdr[ae]wn?|not .*", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/.:]\d\d?[-/.:]\d.*")
 
 
@@ -121,7 +126,9 @@ def second_header(rows: Sequence[Row]) -> str | None:
         return None
     columns = [[other[i].strip() if i < len(other) else "" for other in below] for i in range(len(row))]
     measured = [i for i, kind in enumerate(number_columns(below, len(row), _is_measured)) if kind]
-    is_new = not any(cell in columns[i] or is_value(cell) for i, cell in said.items())
+    is_new = not any(
+        cell in columns[i] or is_value(cell) or _NO_ANSWER.fullmatch(cell) for i, cell in said.items()
+    )
     # A question above answers that repeat, or words above all columns of numbers and dates.
     asks = [i for i, cell in said.items() if cell.endswith("?") and len(set(columns[i])) < len(below)]
     if is_new and (asks or (measured and all(said.get(i, "0")[0].isalpha() for i in measured))):

@@ -15,8 +15,8 @@ from bothways.data.cells import Cells, Numeric
 from bothways.data.columns import Column
 from bothways.data.indexes import in_one_order, index_of
 from bothways.data.sequences import cells_of, is_single
-from bothways.data.tables import Source
-from bothways.data.totals import END_ROWS, GLANCED_ROWS, LEADING_COLUMNS, REPORT_ROWS
+from bothways.data.tables import Source, first_labelling
+from bothways.data.totals import END_ROWS, GLANCED_ROWS, REPORT_ROWS
 from bothways.errors import InputError
 
 Fetch = Callable[[Sequence[int]], Sequence[Any]]
@@ -28,10 +28,18 @@ class MemoryTable(Source):
     source = "data"
 
     def __init__(self, names: Sequence[str], fetch: Fetch, labelling: Sequence[int] = ()) -> None:
-        self.names, self.fetch, self._labelling = names, fetch, labelling
+        self.names, self.fetch, self.labelling = names, fetch, labelling
 
-    def glance(self) -> Sequence[Cells]:
-        return glanced(self._unread(self._labelling)) if self._labelling else []
+    def glance(self) -> Sequence[Sequence[object]]:
+        return glanced(self._unread(self.labelling)) if self.labelling else []
+
+    def labels_at(self, index: int, value: float, row: int | None = None) -> Sequence[object]:
+        if row is None:
+            return ()
+        sequences = self._unread(self.labelling)
+        return [
+            next(iter(_sliced(x, slice(row, row + 1))), None) if _is_column(x) else None for x in sequences
+        ]
 
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         return [
@@ -56,9 +64,8 @@ class MemoryTable(Source):
         return f"position {row}"
 
 
-def glanced(sequences: Sequence[Any]) -> list[Cells]:
-    columns = filter(_is_column, sequences)
-    return [_end_cells(each, len(each), min(len(each), 2 * GLANCED_ROWS)) for each in columns]
+def glanced(sequences: Sequence[Any]) -> list[list[object]]:
+    return [_ends(each, 2 * GLANCED_ROWS) for each in sequences if _is_column(each)]
 
 
 def _named(name: Callable[[int], str], rows: Integers, row: int) -> str:
@@ -73,25 +80,29 @@ def _end_cells(values: Any, length: int, count: int) -> Cells:
     """So many from its two ends. A column may go unused, so one that cannot be read counts as zeros."""
     with suppress(InputError):
         if _is_column(values) and len(values) == length:
-            values = values.array if hasattr(values, "iloc") else values
-            parts = [values] if count == length else [values[: count // 2], values[length - count // 2 :]]
-            return cells_of("", [cell for part in parts for cell in _listed(part)])
+            return cells_of("", _ends(values, count))
     return Numeric(np.zeros(count), np.zeros(count, dtype=bool))
 
 
-def _listed(values: Any) -> Any:
+def _ends(values: Any, count: int) -> list[object]:
+    if len(values) <= count:
+        return _sliced(values, slice(None))
+    return _sliced(values, slice(count // 2)) + _sliced(values, slice(len(values) - count // 2, None))
+
+
+def _sliced(values: Any, rows: slice) -> list[object]:
     """A list is far quicker to read than a short series."""
+    part = (values.array if hasattr(values, "iloc") else values)[rows]
     for method in ("tolist", "to_list", "to_pylist"):
-        if hasattr(values, method):
-            return getattr(values, method)()
-    return values
+        if hasattr(part, method):
+            return list(getattr(part, method)())
+    return list(part)
 
 
 class DictTable(MemoryTable):
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         self._sequences = list(columns.values())
-        leading = enumerate(self._sequences[:LEADING_COLUMNS])
-        super().__init__(list(map(str, columns)), self._aligned, [i for i, x in leading if _may_label(x)])
+        super().__init__(list(map(str, columns)), self._aligned, first_labelling(self._sequences, _may_label))
 
     def _aligned(self, indices: Sequence[int]) -> Sequence[Any]:
         sequences = list(in_one_order({self.names[i]: self._sequences[i] for i in indices}).values())
@@ -143,7 +154,18 @@ class QueryTable(MemoryTable):
 
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
         sequences = self._head(indices)
-        return ([], False) if len(sequences[0]) > REPORT_ROWS else self.ends_of(indices, sequences)
+        if len(sequences[0]) <= REPORT_ROWS:
+            return self.ends_of(indices, sequences)
+        return self.ends_of(indices, [_sliced(each, slice(END_ROWS)) for each in sequences])[0], False
+
+    def labels_at(self, index: int, value: float, row: int | None = None) -> Sequence[object]:
+        import narwhals as nw
+
+        frame: Any = nw.from_native(self.query)
+        if not frame.collect_schema().dtypes()[index].is_numeric():
+            return ()
+        found = frame.filter(nw.nth(index).cast(nw.Float64) == value).select(nw.nth(*self.labelling))
+        return next(iter(found.head(1).collect().rows()), ())
 
     def _unread(self, indices: Sequence[int]) -> Sequence[Any]:
         return self._head(indices)

@@ -35,7 +35,7 @@ _MISFIT = {mark: re.compile(rf"^(?!{_numeral(mark)}$)", re.ASCII | re.MULTILINE)
 _PLAIN = re.compile(r"[-+−]?[0-9]{1,15}(\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 # Eurostat's flags, such as "1.5 p" for provisional, and other marks after a decimal number.
 _FLAGGED = re.compile(
-    r"(?:-?\d[\d.,]*|:) ([bcdefinprsuz]{1,3})|-?\d+[.,]\d+ ?(\*+|†|\([a-z]\)|\[[a-z]\])|(:)"
+    r"(?:-?\d(?:[\d.,]| \d)*|:) ([bcdefinprsuz]{1,3})|-?\d+[.,]\d+ ?([ep]|\*+|†|\([a-z]\)|\[[a-z]\])|(:)"
 )
 _NO_UNIT = re.compile(r"[befpruz]|[^a-z].*")
 _WHOLE, _HUNDREDS, _PADDED = (

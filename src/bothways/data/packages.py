@@ -15,7 +15,7 @@ from bothways.data.memory import MemoryTable
 from bothways.data.numerals import Notation
 from bothways.data.paths import reading
 from bothways.data.scan import typed_numbers
-from bothways.data.totals import LEADING_COLUMNS
+from bothways.data.tables import first_labelling
 from bothways.data.workspace import Workspace
 
 
@@ -51,8 +51,7 @@ class Feather(_Loaded):
             self._data = dataset(str(path), format="feather")
         schema = self._data.schema
         others = (pa.types.is_primitive, pa.types.is_nested, pa.types.is_decimal)
-        leading = enumerate(schema.types[:LEADING_COLUMNS])
-        texts = [i for i, kind in leading if not any(test(kind) for test in others)]
+        texts = first_labelling(schema.types, lambda kind: not any(test(kind) for test in others))
         MemoryTable.__init__(self, schema.names, self._fetched, texts)
         self.stored_index = stored_index(schema)
 
@@ -82,7 +81,7 @@ class Statistical(_Loaded):
                 formats = self._read("sas7bcat", catalog)[1].value_labels
                 self._labels = {name: formats.get(used, {}) for name, used in about.variable_to_label.items()}
         names, types = about.column_names, about.readstat_variable_types
-        texts = [i for i, name in enumerate(names[:LEADING_COLUMNS]) if types[name] == "string"]
+        texts = first_labelling(names, lambda name: types[name] == "string")
         MemoryTable.__init__(self, names, self._fetched, texts)
         # By default pandas writes its index to Stata, under this name.
         self.stored_index = ["index"] if kind == "dta" and names[:1] == ["index"] else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from bothways.data.large import (
 )
 from bothways.data.memory import MemoryTable, QueryTable
 from bothways.data.sequences import cells_of
+from bothways.data.tables import first_labelling
 from bothways.errors import InputError
 
 MOST_CELLS_COLLECTED = 100_000_000
@@ -33,12 +35,17 @@ MOST_CELLS_COLLECTED = 100_000_000
 
 class DaskTable(QueryTable):
     def __init__(self, frame: Any) -> None:
-        super().__init__(frame, list(map(str, frame.columns)), self._collected, (), _nothing)
+        labelling = first_labelling(frame.dtypes, lambda kind: kind.kind in "OU")
+        super().__init__(frame, list(map(str, frame.columns)), self._collected, labelling, _nothing)
         self._frame = frame
 
     def large(self, wanted: Sequence[str]) -> Sequence[Large]:
         indices = self.indices(wanted)
         return [_Partitions(MemoryTable(self.names, _nothing), indices, self._frame.iloc[:, indices])]
+
+    def labels_at(self, index: int, value: float, row: int | None = None) -> Sequence[object]:
+        used = self._frame.iloc[:, [index, *self.labelling]]
+        return next(chain(*_on_each(used, partial(_beside, value))), ())
 
     def _collected(self, indices: Sequence[int]) -> Sequence[object]:
         used = self._frame.iloc[:, list(indices)]
@@ -54,6 +61,11 @@ class DaskTable(QueryTable):
 def _nothing(_: Sequence[int]) -> Sequence[object]:
     """What travels to a worker only names rows, and holds none."""
     return ()
+
+
+def _beside(value: float, frame: pd.DataFrame) -> list[list[object]]:
+    """The other cells of the first row whose first cell is `value`, if there is one."""
+    return list(frame.loc[frame.iloc[:, 0] == value].iloc[:1, 1:].to_numpy().tolist())
 
 
 def _series(frame: pd.DataFrame) -> list[pd.Series]:

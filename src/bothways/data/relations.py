@@ -15,8 +15,8 @@ from bothways.data.memory import QueryTable
 from bothways.data.queries import NUMBER_TYPES, Query, numbered_parquet
 from bothways.data.scan import Scan
 from bothways.data.sequences import cells_of
-from bothways.data.tables import Source
-from bothways.data.totals import LEADING_COLUMNS, REPORT_ROWS
+from bothways.data.tables import Source, first_labelling
+from bothways.data.totals import REPORT_ROWS
 from bothways.data.workspace import Workspace, naming_shortages
 
 _WHOLE_DECIMAL = re.compile(r"DECIMAL\((\d+), ?0\)")
@@ -25,9 +25,7 @@ _WHOLE_DECIMAL = re.compile(r"DECIMAL\((\d+), ?0\)")
 class RelationTable(QueryTable):
     def __init__(self, relation: Any) -> None:
         self._kinds = relation.types
-        labelling = [
-            i for i, kind in enumerate(self._kinds[:LEADING_COLUMNS]) if kind.id in ("varchar", "enum")
-        ]
+        labelling = first_labelling(self._kinds, lambda kind: kind.id in ("varchar", "enum"))
         head = partial(self._fetched, relation.limit(REPORT_ROWS + 1))
         super().__init__(relation, relation.columns, partial(self._fetched, relation), labelling, head)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bothways.arrays import Booleans, Integers
-from bothways.data.cells import Text
+from bothways.data.cells import Numeric, Text
 from bothways.data.columns import Column, common_length
 from bothways.data.dropped import NOTHING, Dropped
 from bothways.data.indexes import StoredIndex, disagreement, in_one_order, index_of
@@ -22,7 +22,7 @@ from bothways.data.memory import QueryTable
 from bothways.data.sequences import cells_of, is_single
 from bothways.data.subset import Texts
 from bothways.data.tables import by_position, open_table
-from bothways.data.totals import REPORT_ROWS, has_suspects, refuse_totals
+from bothways.data.totals import REPORT_ROWS, SUMS_UP, has_suspects, margin_among, refuse_totals
 from bothways.errors import InputError, quoted
 from bothways.records import Note
 
@@ -90,9 +90,12 @@ class Rows:
 
 
 def _dropped_before(columns: Sequence[Column]) -> Dropped:
-    """The columns of a table have left out the same rows, but only some may hold accents."""
+    """The columns of a table have left out the same rows, but only some have accents or merged cells."""
     records = [each.dropped for each in columns if each.dropped is not NOTHING]
-    return max(records, key=lambda each: each.code_page is not None, default=NOTHING)
+    if not records:
+        return NOTHING
+    merged = {name: count for each in records for name, count in each.merged.items()}
+    return replace(max(records, key=lambda each: each.code_page is not None), merged=merged)
 
 
 def by_column(columns: Mapping[str, Column]) -> Column | None:
@@ -122,6 +125,8 @@ def select(data: object, /, **arguments: object) -> Rows:
         given = dict(in_one_order(given))
         index = next((each for each in map(index_of, given.values()) if each is not None), None)
         rows = assembled(given, {})
+        if 2 < len(rows) <= REPORT_ROWS:
+            _refuse_margin_among(rows)
         if index is None:
             return rows
         if index.dtype.kind == "O" and index.nlevels == 1 and len(index) == len(rows.kept) <= REPORT_ROWS:
@@ -142,6 +147,16 @@ def select(data: object, /, **arguments: object) -> Rows:
     query = source if isinstance(source, QueryTable) else None
     index = next(iter(known.values())) if known else _stored_index(table, len(rows.kept))
     return replace(rows, index=index, query=query)
+
+
+def _refuse_margin_among(rows: Rows) -> None:
+    """Counts that are typed or tallied beside their labels may come with their total."""
+    for labels in rows.columns.values():
+        if isinstance(labels.cells, Text):
+            numbers = [each.cells.values for each in rows.columns.values() if isinstance(each.cells, Numeric)]
+            if (row := margin_among(labels.cells, numbers)) is not None:
+                advice = 'Drop it. If it is data, pass the columns as data=, with totals="keep".'
+                raise labels.error(row, f"{SUMS_UP} {advice}")
 
 
 def _refuse_margins(rows: Rows, index: Any) -> None:

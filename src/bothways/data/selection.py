@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bothways.arrays import Booleans
+from bothways.arrays import Booleans, Floats
+from bothways.data import totals
+from bothways.data.cells import Numeric
 from bothways.data.columns import Column, common_length
 from bothways.data.dropped import Dropped
-from bothways.data.large import Blocks, Large, Outcome, Task, merged_tallies, one_tally
+from bothways.data.large import Blocks, Large, Outcome, Task, UnreducibleError, merged_tallies, one_tally
 from bothways.data.tables import Source, Table, find_columns
-from bothways.data.totals import LEADING_COLUMNS, has_suspects, refuse_totals
+from bothways.data.totals import END_ROWS, LEADING_COLUMNS, REPORT_ROWS
 from bothways.errors import InputError, quoted
 
 if TYPE_CHECKING:
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 _MOST_VALUES = 1000
 # Parts of a data set that a program has split hold no totals, and are too many to search.
 _MOST_SOURCES_SEARCHED = 50
+# The largest numbers of so many used columns are looked into.
+_MOST_PEAKS = 3
 
 
 class Selection(Table):
@@ -51,9 +56,12 @@ class Selection(Table):
         if self._condition is not None:
             columns, chosen = _judged(self._condition, columns, read[len(wanted) :])
         if not self._keeps_totals:
-            self._search(wanted)
-            if len(set(map(len, columns))) == 1:
-                refuse_totals(list(dict.fromkeys(columns if chosen is None else _taken(columns, chosen))))
+            used = columns if chosen is None else _taken(columns, chosen)
+            is_searched = self._search(wanted, used)
+            if len(set(map(len, used))) == 1:
+                totals.refuse_totals(list(dict.fromkeys(used)))
+                if len(used[0]) > REPORT_ROWS or not is_searched:
+                    self._search_peaks(wanted, used, chosen)
         return columns, chosen
 
     def large(self, wanted: Sequence[str]) -> Sequence[Large]:
@@ -62,11 +70,15 @@ class Selection(Table):
         distinct = list(dict.fromkeys(indices))
         parts = self.table.large([names[indices.index(index)] for index in distinct])
         if parts and not self._keeps_totals:
-            self._search(wanted)
+            self._search(wanted, ())
         places = [distinct.index(index) for index in indices[len(wanted) :]]
         whole = self._condition if len(parts) == 1 else None
         for_parts = cache(self._for_parts)
-        return [_Chosen(part, whole, for_parts, len(wanted), places, self._keeps_totals) for part in parts]
+        searched = [] if self._keeps_totals else self._searched
+        return [
+            _Chosen(part, whole, for_parts, wanted, places, self._keeps_totals, source)
+            for part, source in zip_longest(parts, searched[: len(parts)])
+        ]
 
     def _for_parts(self) -> Condition:
         """The condition, once it is known that each label it names is somewhere in the table."""
@@ -80,17 +92,56 @@ class Selection(Table):
                     part.judge({part.columns[0]: merged_tallies(tallies, False)[0]})
         return condition.for_parts()
 
-    def _search(self, wanted: Sequence[str]) -> None:
-        """Look for totals with the help of the first columns, which label them though they may go unused."""
-        sources = self.sources
-        for source in sources if len(sources) <= _MOST_SOURCES_SEARCHED else ():
-            if any(map(has_suspects, source.glance())):
+    @property
+    def _searched(self) -> Sequence[Source]:
+        return self.sources if len(self.sources) <= _MOST_SOURCES_SEARCHED else ()
+
+    def _search(self, wanted: Sequence[str], used: Sequence[Column]) -> bool:
+        """Look for totals by labels that may go unused, and say whether any were within reach."""
+        is_searched = False
+        for source in self._searched:
+            glanced = source.glance()
+            is_searched = is_searched or bool(glanced)
+            if totals.give_cause(glanced, partial(_has_sums, source, wanted, used)):
                 self._search_in(source, wanted)
+        return is_searched
+
+    def _search_peaks(self, wanted: Sequence[str], used: Sequence[Column], chosen: Booleans | None) -> None:
+        """The labels of a number that stands out may be those of a subtotal, wherever it lies."""
+        sources = [each for each in self._searched if each.labelling]
+        for name, column in zip(wanted[: _MOST_PEAKS * bool(sources)], used, strict=False):
+            if not isinstance(column.cells, Numeric) or not len(column):
+                continue
+            values = totals.summands(column)
+            assert values is not None
+            peak = float(values[row := int(values.argmax())])
+            if not totals.stands_out(peak, values.sum(dtype=float), len(values)):
+                continue
+            place = row if chosen is None else int(np.flatnonzero(chosen)[row])
+            for source in sources:
+                found = source.labels_at(
+                    source.indices([name])[0], peak, place if len(self.sources) == 1 else None
+                )
+                for index, cell in zip(source.labelling, found, strict=False):
+                    if totals.may_label_total(cell, partial(totals.peak_is_a_sum, values)):
+                        self._refuse_peak(source.names[index], values, chosen)
+
+    def _refuse_peak(self, name: str, values: Floats, chosen: Booleans | None) -> None:
+        try:
+            [labels] = self.table.read([name])
+        except InputError:
+            return  # A column that goes unused need not be readable.
+        if len(labels) == len(values if chosen is None else chosen):
+            totals.refuse_peak(labels if chosen is None else labels.take(chosen), values)
 
     def _search_in(self, source: Source, wanted: Sequence[str]) -> None:
         tested = source.indices(self._tested)
         leading = range(min(len(source.names), LEADING_COLUMNS))
-        indices = list(dict.fromkeys([*leading, *source.indices(wanted)[: 4 * LEADING_COLUMNS], *tested]))
+        indices = list(
+            dict.fromkeys(
+                [*leading, *source.labelling, *source.indices(wanted)[: 4 * LEADING_COLUMNS], *tested]
+            )
+        )
         columns, whole = source.excerpt(indices)
         if self._condition is not None and columns:
             # What some rows alone cannot settle, such as a decimal mark, leaves all of them in.
@@ -99,7 +150,22 @@ class Selection(Table):
                     name: columns[indices.index(i)] for name, i in zip(self._tested, tested, strict=True)
                 }
                 columns = _taken(columns, self._condition.for_parts().judge(named)[0])
-        refuse_totals(columns, whole)
+        totals.refuse_totals(columns, whole)
+
+
+def _has_sums(source: Source, wanted: Sequence[str], used: Sequence[Column]) -> bool:
+    """Whether gaps among labels may be those of a rollup, going by the numbers of the first rows."""
+    if source.is_laid_out:
+        return True
+    for column in used[:_MOST_PEAKS] or source.excerpt(source.indices(wanted[:_MOST_PEAKS]))[0]:
+        first = (
+            column
+            if len(column) <= REPORT_ROWS
+            else replace(column, cells=column.cells.take(np.arange(END_ROWS)))
+        )
+        if len(first) and (values := totals.summands(first)) is not None and totals.peak_is_a_sum(values):
+            return True
+    return False
 
 
 def _judged(
@@ -131,7 +197,7 @@ def _meeting(condition: Condition, width: int, places: Sequence[int], read: Sequ
 
 @dataclass(frozen=True)
 class _Chosen(Large):
-    """The first `width` columns of `part`, in the rows that meet a condition on the columns at `places`.
+    """The first columns of `part`, `wanted`, in the rows that meet a condition on those at `places`.
 
     Attributes
     ----------
@@ -139,14 +205,33 @@ class _Chosen(Large):
         The condition, if this part is the whole table.
     for_parts
         Gives the condition for some of the rows, which takes a pass over its labels.
+    source
+        The part's file or frame, if its labels are to be searched for totals.
     """
 
     part: Large
     whole: Condition | None
     for_parts: Callable[[], Condition]
-    width: int
+    wanted: Sequence[str]
     places: Sequence[int]
     keeps_totals: bool
+    source: Source | None
+
+    @property
+    def width(self) -> int:
+        return len(self.wanted)
+
+    def check_peak(self, place: int, peak: float, total: float, rows: float) -> None:
+        if (
+            self.source
+            and self.source.labelling
+            and place < _MOST_PEAKS
+            and totals.stands_out(peak, total, rows)
+        ):
+            [index] = self.source.indices([self.wanted[place]])
+            for cell in self.source.labels_at(index, peak):
+                if totals.may_label_total(cell, partial(totals.is_multiple, total - peak, peak)):
+                    raise UnreducibleError
 
     def varieties(self) -> list[int]:
         return self.part.varieties()[: self.width]
@@ -164,7 +249,11 @@ class _Chosen(Large):
             blocks = self.blocks([False] * self.width, placing)
             columns = merged_tallies(blocks.map(_tally, [placing] * blocks.count), placing)
         if not self.keeps_totals:
-            refuse_totals(columns)
+            totals.refuse_totals(columns)
+        for place, column in enumerate(columns):
+            if isinstance(cells := column.cells, Numeric) and (repeats := column.repeats) is not None:
+                values = np.where(cells.missing, 0.0, cells.values)
+                self.check_peak(place, float(values.max(initial=0)), float(values @ repeats), repeats.sum())
         return columns
 
     def blocks(self, measured: Sequence[bool], placing: bool) -> Blocks:

@@ -6,8 +6,9 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from bothways.data.file import TOTALS, File
 from bothways.data.labels import folded
 from bothways.data.large import Large
 from bothways.data.subset import Subset
+from bothways.data.totals import LEADING_COLUMNS
 from bothways.errors import InputError, one_of, quoted, suggestion
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 # What pandas, Arrow and readr call a column of row numbers that was saved without a name.
 _NAMELESS = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.1")
+# So many of a wide table's columns are considered as labels of totals.
+_MOST_COLUMNS = 64
 
 
 class Table(ABC):
@@ -63,7 +67,11 @@ class Source(Table):
     ----------
     index
         That of pandas, of the columns that were last read.
-    left_out, code_page
+    labelling
+        The indices of the first columns that may hold text.
+    is_laid_out
+        Whether a person may have typed it, rather than a program.
+    left_out, code_page, merged
         As in `Dropped`.
     """
 
@@ -71,6 +79,9 @@ class Source(Table):
     index: Any = None
     left_out: Mapping[str, int] = MappingProxyType({})
     code_page: str | None = None
+    merged: Mapping[int, int] = MappingProxyType({})
+    labelling: Sequence[int] = ()
+    is_laid_out = False
 
     @property
     def sources(self) -> Sequence[Source]:
@@ -81,8 +92,12 @@ class Source(Table):
         """The columns at some different indices of `names`."""
 
     @abstractmethod
-    def glance(self) -> Sequence[Cells]:
-        """Some cells of those of the first columns that may hold text, from the first and the last rows."""
+    def glance(self) -> Sequence[Sequence[object]]:
+        """Some cells of the columns that are `labelling`, from the first and the last rows."""
+
+    def labels_at(self, index: int, value: float, row: int | None = None) -> Sequence[object]:
+        """The `labelling` cells of a row, perhaps the given one, that has `value` in the column `index`."""
+        return ()
 
     @abstractmethod
     def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
@@ -104,7 +119,7 @@ class Source(Table):
                 self.names[index],
                 self.declared(index, own),
                 partial(self._place, index, start),
-                dropped=self._dropped(own, start),
+                dropped=self._dropped(index, own, start),
             )
             for index, own in zip(indices, cells, strict=True)
         ]
@@ -113,13 +128,14 @@ class Source(Table):
         """The `cells` of a column, with what its type says of them."""
         return cells
 
-    def _dropped(self, cells: Cells, start: int) -> Dropped:
+    def _dropped(self, index: int, cells: Cells, start: int) -> Dropped:
         """The rows that were left out count once, with the first block."""
-        if not self.left_out and not self.code_page:
+        if not self.left_out and not self.code_page and index not in self.merged:
             return NOTHING
         has_accents = isinstance(cells, Text) and not all(map(str.isascii, cells.texts))
         left_out = {} if start else dict(self.left_out)
-        return Dropped(left_out=left_out, code_page=self.code_page if has_accents else None)
+        merged = {self.names[index]: self.merged[index]} if index in self.merged and not start else {}
+        return Dropped(left_out=left_out, code_page=self.code_page if has_accents else None, merged=merged)
 
     def read(self, wanted: Sequence[str]) -> list[Column]:
         indices = self.indices(wanted)
@@ -143,6 +159,13 @@ class Source(Table):
 
     def _place_in(self, index: int, rows: Callable[[int], str], row: int) -> str:
         return f"{self.column_name(index)}, {rows(row)}"
+
+
+def first_labelling(kinds: Iterable[Any], is_text: Callable[[Any], bool]) -> list[int]:
+    """The indices of the first columns whose `kinds` allow for text."""
+    return list(
+        islice((i for i, kind in enumerate(islice(kinds, _MOST_COLUMNS)) if is_text(kind)), LEADING_COLUMNS)
+    )
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> list[int]:

@@ -7,18 +7,20 @@ a gap beside it or the arithmetic must agree. No row is dropped here. A suspicio
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
 from bothways.arrays import Booleans, Floats, Integers
-from bothways.data.cells import Cells, Numeric, Text, as_text
+from bothways.data.cells import MARKERS, Cells, Numeric, Text, as_text
 from bothways.data.columns import Column
 from bothways.data.numerals import NumeralError, is_numeral, parse_numerals
+from bothways.errors import InputError, quoted
 
 # Totals belong to reports, which are short. Of a longer table, the ends and used columns are searched.
 REPORT_ROWS, END_ROWS, LEADING_COLUMNS = 2000, 100, 16
@@ -26,19 +28,22 @@ REPORT_ROWS, END_ROWS, LEADING_COLUMNS = 2000, 100, 16
 GLANCED_ROWS = 20
 # Among fewer different numbers, or smaller ones, one may well be the sum of the others by chance.
 _TELLING_VALUES, _TELLING_SIZE = 8, 20
+SUMS_UP = "marks a row that sums up the others, which would count them twice."
 _PROBLEM = (
-    "marks a row that sums up the others, which would count them twice. Remove it, or leave it out with "
-    'where= or a file\'s skip=. If it is data, give totals="keep" (--totals keep on the command line).'
+    f"{SUMS_UP} Remove it, or leave it out with where= or a file's skip=. "
+    'If it is data, give totals="keep" (--totals keep on the command line).'
 )
 _TOTAL = (
     "(grand |sub-? ?)?totals?|sum|overall|summe|(zwischen|gesamt)summe|(ins)?gesamt(ergebnis)?|totaal"
-    "|total[et]|total général|ergebnis|somme|suma|итого|合[计計]"
+    "|total[et]|total général|ergebnis|somme|suma|итого|合[计計]|[Σ∑]"
 )
-_MEAN = "mean|average|avg|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde"
+_MEAN = "mean|average|avg|mittelwert|durchschnitt|moyenne|(?<![a-z] )m[eé]dia|promedio|gemiddelde"
 _STATISTICS: dict[str, Callable[[Floats], Any]] = {
     "median": np.median,
     r"sd|st(d|andard)?\.? ?(dev|deviation)?": lambda values: values.std(ddof=1),
-    "sem?|standard error": lambda values: values.std(ddof=1) / math.sqrt(len(values)),
+    "var(iance)?": lambda values: values.var(ddof=1),
+    "iqr": lambda values: np.ptp(np.percentile(values, [25, 75])),
+    r"sem?|st(d|andard)\.? ?err(or)?": lambda values: values.std(ddof=1) / math.sqrt(len(values)),
     "min(imum)?": np.min,
     "max(imum)?": np.max,
     "n|count": len,
@@ -51,15 +56,124 @@ def _words(*choices: str) -> re.Pattern[str]:
 
 _ONLY_TOTAL = _words(_TOTAL)
 _PHRASE = _words(rf"({_TOTAL}|{_MEAN}|all)\b.{{0,30}}", rf"(?!above|below).{{0,40}}\b({_TOTAL}|{_MEAN})")
-_MARGIN = _words(_PHRASE.pattern, ".{1,40} count|both( sexes)?|combined|world|ensemble|tous|alle|todos|_?t")
+_MARGIN = _words(
+    _PHRASE.pattern, ".{1,40} count|both( sexes)?|combined|pooled|world|ensemble|tous|alle|todos|_?t"
+)
 _ANY_WORD = _words(_MARGIN.pattern, *_STATISTICS)
 _NAMES_A_TOTAL = re.compile(r"total\b", re.IGNORECASE)
 _AVERAGING = re.compile(rf"\b({_MEAN})\b", re.IGNORECASE)
+_SAYS = {_words(words): statistic for words, statistic in _STATISTICS.items()}
+# Beside one another, N is "no" or "north" and T "true" or "treated".
+_LETTERS = frozenset("YNSEWFTC")
+_SERIAL = re.compile(r"(\D*)(\d{1,15})")
+_ROW_NUMBERS = re.compile(r"|index|unnamed.*|__.*|\.\.\.1", re.IGNORECASE)
 
 
 def has_suspects(cells: Cells) -> bool:
     """Whether some labels are missing, or are such as a row of totals has."""
     return isinstance(cells, Text) and bool(cells.missing.any() or _marked(cells, _ANY_WORD).any())
+
+
+def give_cause(glanced: Iterable[Sequence[object]], gaps_count: Callable[[], bool]) -> bool:
+    """Whether some columns' cells, as their table holds them, call for a search.
+
+    Gaps are common, so those among other labels only do if `gaps_count`.
+    """
+    has_gaps = False
+    for cells in glanced:
+        texts = list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
+        if len(texts) > 2 * GLANCED_ROWS:
+            texts = [*texts[:GLANCED_ROWS], *texts[-GLANCED_ROWS:], *filter(_may_say_total, texts)]
+        if any(map(_is_word, texts)):
+            return True
+        filled = bytes(map(is_filled, cells))
+        if 0 in filled and 0 not in filled.strip(b"\0") and 2 * sum(filled) > len(filled):
+            return True
+        has_gaps = has_gaps or 0 in filled
+    return has_gaps and gaps_count()
+
+
+@lru_cache(1 << 12)
+def _is_word(text: str) -> bool:
+    return len(text) < 80 and bool(_ANY_WORD.fullmatch(text.strip()))
+
+
+def is_filled(cell: object) -> bool:
+    if isinstance(cell, str):
+        return bool(text := cell.strip().lower()) and text not in MARKERS
+    return isinstance(cell, (int, float)) and cell == cell
+
+
+def _may_say_total(text: str) -> bool:
+    return "otal" in text or "OTAL" in text
+
+
+def summands(column: Column) -> Floats | None:
+    """The column's numbers, with 0 for its other cells; None if it is not one of numbers."""
+    cells = column.cells
+    if isinstance(cells, Numeric) and not cells.missing.any():
+        return cells.values
+    return None if (values := _numbers(cells)) is None else np.where(np.isnan(values), 0, values)
+
+
+@np.errstate(all="ignore")
+def peak_is_a_sum(values: Floats) -> bool:
+    """Whether the largest is the sum of the values just above or below it, or a grand total."""
+    peak = float(values[row := int(values.argmax())])
+    runs = (np.cumsum(side, dtype=float)[1:] for side in (values[:row][::-1], values[row + 1 :]))
+    return peak > 1 and (
+        is_multiple(values.sum(dtype=float) - peak, peak)
+        or any((abs(x / peak - 1) < 1e-9).any() for x in runs)
+    )
+
+
+def is_multiple(value: float, unit: float) -> bool:
+    """Each level of subtotals adds the sum of the data once more."""
+    return unit > 0 and any(math.isclose(value, levels * unit, rel_tol=1e-9) for levels in range(1, 8))
+
+
+def stands_out(peak: float, total: float, rows: float) -> bool:
+    """Whether `peak` may be the total of a group that is too long to lie within the rows at a table's end."""
+    return 1 < peak < math.inf and peak * rows > abs(total) * (_TELLING_VALUES if rows > REPORT_ROWS else 1.4)
+
+
+def may_label_total(cell: object, gaps_count: Callable[[], bool]) -> bool:
+    if not is_filled(cell):
+        return gaps_count()
+    word = str(cell).strip()
+    return _is_word(word) and bool(
+        _ONLY_TOTAL.fullmatch(word) or _NAMES_A_TOTAL.search(word) or word.lower() == "all"
+    )
+
+
+@np.errstate(all="ignore")
+def refuse_peak(labels: Column, values: Floats) -> None:
+    """Raise if the largest of `values`, and the others with a label like its own, sum up the rest."""
+    row, cells = int(values.argmax()), labels.cells
+    word = "" if cells.missing[row] else str(cells.cell(row))
+    marked = _marked(cells, _MARGIN) if word else cells.missing
+    sums, parts = values[marked].astype(float), values[~marked].astype(float)
+    if not marked[row] or not 0 < len(sums) < len(parts):
+        return
+    if (
+        is_multiple(sums.sum(), parts.sum())
+        or (_NAMES_A_TOTAL.search(word) and peak_is_a_sum(values))
+        or (_ONLY_TOTAL.fullmatch(word) and np.median(sums) > _TELLING_VALUES * abs(parts).mean())
+    ):
+        raise InputError(f"{labels.place(row)}: {quoted(word)} {_PROBLEM}")
+
+
+def margin_among(labels: Text, columns: Sequence[Floats]) -> int | None:
+    """The row whose label says that it is the total of the others, as it is in one of `columns`."""
+    for values in columns:
+        row = int(values.argmax())
+        if is_sum_of_rest(values[row], values.sum(dtype=float)) and np.count_nonzero(values) > 2:
+            word, is_scale = labels.cell(row), not {"none", "some"}.isdisjoint(map(str.lower, labels.texts))
+            if _ONLY_TOTAL.fullmatch(word) or (
+                _PHRASE.fullmatch(word) and not _AVERAGING.search(word) and not is_scale
+            ):
+                return row
+    return None
 
 
 @np.errstate(all="ignore")
@@ -86,16 +200,23 @@ def is_sum_of_rest(value: float, total: float) -> bool:
 
 
 def _refuse_own_sums(numbers: Mapping[Column, Floats]) -> None:
-    """Whatever its label, a row is a total if it is the sum of many others, or of five in two columns."""
-    rows = []
+    """Whatever its label, a row is a total if it is the sum of many others, or of some in two columns."""
+    found: dict[int, Floats] = {}
     for column, values in numbers.items():
         values = np.where(np.isnan(values), 0, values)
         row, total = int(values.argmax()), values.sum() if column.repeats is None else values @ column.repeats
-        if is_sum_of_rest(values[row], float(total)) and (parts := column.rows_in(values > 0) - 1) > 4:
-            many = len(np.unique(values)) > _TELLING_VALUES or parts >= _TELLING_SIZE
-            if row in rows or (many and column.rows_in(2 * values >= values[row]) == 1):
+        if not is_sum_of_rest(values[row], float(total)) or (parts := column.rows_in(values > 0) - 1) < 2:
+            continue
+        many = len(np.unique(values)) > _TELLING_VALUES or parts >= _TELLING_SIZE
+        if many and column.rows_in(2 * values >= values[row]) == 1:
+            raise column.error(row, _PROBLEM)
+        if (other := found.setdefault(row, values)) is not values:
+            small, large = sorted((values, other), key=max)
+            # A control arm may be as large as all others, but those are then of one size.
+            is_odd = len(set(large)) > 2 and not np.allclose(small * large[row], large * small[row])
+            is_last = row == len(values) - 1 and column.repeats is None
+            if (large[row] if is_odd and is_last else small[row] * (parts > 4)) >= _TELLING_SIZE:
                 raise column.error(row, _PROBLEM)
-            rows += [row] * bool(values[row] >= _TELLING_SIZE)
 
 
 def _ends_high(cells: Cells) -> bool:
@@ -112,8 +233,10 @@ def _marked(cells: Cells, words: re.Pattern[str]) -> Booleans:
     if len(codes) < len(texts):
         # Among many labels, the words are only looked for where they are likely, which is far quicker.
         codes = {*cells.codes[:GLANCED_ROWS].tolist(), *cells.codes[-GLANCED_ROWS:].tolist()} - {-1}
-        codes.update(code for code, text in enumerate(texts) if "otal" in text or "OTAL" in text)
-    found = [code for code in codes if len(texts[code]) < 80 and words.fullmatch(texts[code])]
+        codes.update(code for code, text in enumerate(texts) if _may_say_total(text))
+    found = [code for code in codes if _is_word(texts[code]) and words.fullmatch(texts[code])]
+    if found and len(letters := {text for text in texts if len(text) == 1}) > 1 and letters <= _LETTERS:
+        found = [code for code in found if texts[code] not in letters]
     return np.isin(cells.codes, found) if found else np.zeros(len(cells), dtype=bool)
 
 
@@ -153,15 +276,29 @@ def _by_place(
         if counts[word] > 1:
             continue
         at_an_end, gap = not first < row < last, any(missing[row] for missing in always_filled)
-        if _ONLY_TOTAL.fullmatch(word) and (at_an_end or gap):
+        fits = [x[row] for x in numbers.values() if at_an_end and _sums_up(word, x[row], x[ordinary], whole)]
+        if (at_an_end or gap) and any(_counts_on(each, row) for each in columns if each is not column):
+            # A rating of "Average" may well be the mean, but hardly to the decimal.
+            is_telling = any(x % 1 for x in fits) if _AVERAGING.search(word) else _PHRASE.fullmatch(word)
+            yield from [row] * bool(fits and is_telling)
+        elif _ONLY_TOTAL.fullmatch(word) and (at_an_end or gap):
             yield row
-        if len(words) == 1 and word.lower() in ("max", "min"):
-            continue  # Alone, these are as likely names.
-        is_odd = _PHRASE.fullmatch(word) and (gap or column.take(ordinary).is_numeric())
-        if at_an_end and (
-            is_odd or any(_sums_up(word, x[row], x[ordinary], whole) for x in numbers.values())
-        ):
-            yield row
+        # Alone, "Max" and "Min" are as likely names.
+        elif at_an_end and not (len(words) == 1 and word.lower() in ("max", "min")):
+            is_odd = (gap and _PHRASE.fullmatch(word)) or (
+                len(word) > 1 and column.take(ordinary).is_numeric()
+            )
+            yield from [row] * bool(fits or is_odd)
+
+
+def _counts_on(column: Column, row: int) -> bool:
+    """Whether the row has its own place in a series of identifiers, such as P1, P2, P3, as no summary has."""
+    start = max(min(row - 3, len(column) - 4), 0)
+    cells = column.cells.take(np.arange(start, min(start + 4, len(column))))
+    if len(cells) < 4 or cells.missing.any() or _ROW_NUMBERS.fullmatch(column.name):
+        return False
+    serials = [match for i in range(4) if (match := _SERIAL.fullmatch(str(cells.cell(i))))]
+    return len(serials) == 4 and len({(each[1], int(each[2]) - i) for i, each in enumerate(serials)}) == 1
 
 
 def _sums_up(word: str, value: float, others: Floats, whole: bool) -> bool:
@@ -175,7 +312,7 @@ def _sums_up(word: str, value: float, others: Floats, whole: bool) -> bool:
         return is_mean or (is_sum and 0 <= others.min() < others.sum() < value)
     digits = next((digits for digits in range(9) if round(value, digits) == value), 9)
     slack = 0.5 * 10.0**-digits if is_mean or (word and digits) else 1e-9 * abs(value)
-    said = [statistic for words, statistic in _STATISTICS.items() if _words(words).fullmatch(word)]
+    said = [statistic for words, statistic in _SAYS.items() if words.fullmatch(word)]
     said += [np.mean] * (is_mean or (is_sum and digits > 0))
     found = [others.sum()] * is_sum + [statistic(others) for statistic in said if np.ptp(others)]
     return any(abs(each - value) <= slack for each in found)

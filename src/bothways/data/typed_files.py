@@ -2,9 +2,11 @@
 
 import itertools
 import json
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -15,7 +17,7 @@ from bothways.data.labels import folded
 from bothways.data.paths import reading
 from bothways.data.queries import NUMBER_TYPES, Query, numbered_parquet
 from bothways.data.scan import Scan, typed_numbers
-from bothways.data.tables import Source, find_column
+from bothways.data.tables import Source, find_column, first_labelling
 from bothways.data.totals import END_ROWS, LEADING_COLUMNS, REPORT_ROWS
 from bothways.data.workspace import Workspace
 from bothways.errors import InputError, quoted
@@ -25,6 +27,7 @@ class _TypedFile(Source):
     """`length` counts the rows."""
 
     length: int
+    _rows: str
 
     def __init__(self, workspace: Workspace, source: str, file: File) -> None:
         self._workspace, self.source, self._file = workspace, source, file
@@ -36,17 +39,27 @@ class _TypedFile(Source):
         scan = self._scan(f"(SELECT {cell} AS cell FROM {rows})")
         return scan.cells({"cell": scan.first_cells("cell")})[0][0]
 
-    def _excerpt(self, indices: Sequence[int], cells: Sequence[str], rows: str) -> tuple[list[Column], bool]:
-        """From the SQL for each column's text. The end of a long file would take a pass to reach."""
-        if not indices or not self.length:
-            return [], True
-        whole = self.length <= REPORT_ROWS
+    @abstractmethod
+    def _as_text(self, index: int) -> str:
+        """The SQL for a column's text."""
+
+    def _first(self, indices: Sequence[int]) -> list[Any]:
+        """The columns of a short file, or their start: the end of a long one would take a pass to reach."""
+        if not indices:
+            return []
+        cells, limit = (
+            ", ".join(map(self._as_text, indices)),
+            f" LIMIT {END_ROWS}" * (self.length > REPORT_ROWS),
+        )
         with reading(self.source):
-            found = self._workspace.rows(
-                f"SELECT {', '.join(cells)} FROM {rows}" + f" LIMIT {END_ROWS}" * (not whole)
-            )
-        texts = [self._scan("").listed(column) for column in zip(*found, strict=True)]
-        return self.at_rows(indices, texts, self.row_name), whole
+            return list(zip(*self._workspace.rows(f"SELECT {cells} FROM {self._rows}{limit}"), strict=True))
+
+    def glance(self) -> Sequence[Sequence[object]]:
+        return self._first(self.labelling)
+
+    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
+        texts = list(map(self._scan("").listed, self._first(indices)))
+        return self.at_rows(indices[: len(texts)], texts, self.row_name), self.length <= REPORT_ROWS
 
 
 class Parquet(_TypedFile):
@@ -76,17 +89,23 @@ class Parquet(_TypedFile):
         self._metadata = dict(workspace.rows(keys))
         self._levels: dict[int, tuple[Sequence[str], bool] | None] = {}
         self.stored_index, self._categories = _pandas_columns(self._metadata.get(b"pandas"))
+        stored = [i for i, name in enumerate(names) if name in (self.stored_index or ())]
+        labelling = first_labelling(self._types[: self._stored], "VARCHAR".__eq__)
+        self.labelling = sorted({*labelling, *(i for i in stored if self._types[i] == "VARCHAR")})
 
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         return [self._column(index) for index in indices]
 
-    def glance(self) -> Sequence[Cells]:
-        stored = [i for i, name in enumerate(self.names) if name in (self.stored_index or ())]
-        leading = sorted({*range(min(self._stored, LEADING_COLUMNS)), *stored})
-        return [each.cells for each in self.excerpt([i for i in leading if self._types[i] == "VARCHAR"])[0]]
+    def _as_text(self, index: int) -> str:
+        return f"{self._sql[index]}::VARCHAR"
 
-    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
-        return self._excerpt(indices, [f"{self._sql[index]}::VARCHAR" for index in indices], self._rows)
+    def labels_at(self, index: int, value: float, row: int | None = None) -> Sequence[object]:
+        cells = ", ".join(map(self._as_text, self.labelling))
+        has_value = f"TRY_CAST({self._sql[index]} AS DOUBLE) = '{value!r}'::DOUBLE"
+        with reading(self.source):
+            return next(
+                iter(self._workspace.rows(f"SELECT {cells} FROM {self._rows} WHERE {has_value} LIMIT 1")), ()
+            )
 
     def declared(self, index: int, cells: Cells) -> Cells:
         if index not in self._levels:
@@ -174,15 +193,13 @@ class JsonLines(_TypedFile):
         shapes = workspace.rows(f"SELECT json_keys(json) FROM {self._rows} GROUP BY 1 ORDER BY min(rowid)")
         self._shapes: list[list[str]] = [keys for (keys,) in shapes]
         self.names = list(dict.fromkeys(itertools.chain.from_iterable(self._shapes)))
+        self.labelling = range(min(len(self.names), LEADING_COLUMNS))
 
     def cells(self, indices: Sequence[int]) -> Sequence[Cells]:
         return [self._column(self.names[i]) for i in indices]
 
-    def glance(self) -> Sequence[Cells]:
-        return [each.cells for each in self.excerpt(range(min(len(self.names), LEADING_COLUMNS)))[0]]
-
-    def excerpt(self, indices: Sequence[int]) -> tuple[list[Column], bool]:
-        return self._excerpt(indices, [f"{self._extract([self.names[i]])}[1]" for i in indices], self._rows)
+    def _as_text(self, index: int) -> str:
+        return f"{self._extract([self.names[index]])}[1]"
 
     def _column(self, name: str) -> Cells:
         """Each object may spell the key its own way."""

@@ -19,7 +19,7 @@ from bothways.errors import InputError, quoted
 LARGEST_STREAM = 32 << 30
 _BLOCK = 1 << 16
 # In this order. Among more code pages the guess is mostly wrong: the "üd" of "Süd" is a Chinese word too.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "utf_16_le", "utf_16_be"]
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
 _A_LINE = re.compile(r"[^\0]*?[\r\n]")
 _PAPERWORK = re.compile(r"(readme|licen[cs]e).*|.*\.(md|pdf|html?|docx?)", re.IGNORECASE)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}

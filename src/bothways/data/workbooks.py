@@ -4,6 +4,7 @@ import csv
 import datetime
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -40,7 +41,9 @@ def open_workbook(workspace: Workspace, path: Path, source: str, file: File, wan
             is_ods = _is_ods(path)
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            _fill_merged(rows, _merged_in_ods(path, name) if is_ods else sheet.merged_cell_ranges or [])
+            merged = _fill_merged(
+                rows, _merged_in_ods(path, name) if is_ods else sheet.merged_cell_ranges or []
+            )
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(
             f"{source} cannot be read as a workbook ({quoted(error, 100)}). Save it again, as xlsx or CSV."
@@ -54,7 +57,9 @@ def open_workbook(workspace: Workspace, path: Path, source: str, file: File, wan
     # A sheet's numbers say nothing of how someone typed those that it holds as text.
     typed = ((i, cell) for row in rows for i, cell in enumerate(row) if isinstance(cell, str))
     doubtful = {i for i, cell in typed if _POINT_FOR_THOUSANDS.fullmatch(cell)}
-    return Delimited(workspace, text, f"{source}, sheet {quoted(name)}", file, wanted, doubtful)
+    table = Delimited(workspace, text, f"{source}, sheet {quoted(name)}", file, wanted, doubtful)
+    table.merged = merged
+    return table
 
 
 def _check_size(path: Path, source: str) -> None:
@@ -145,12 +150,15 @@ def _choose_sheet(
     return choices[0]
 
 
-def _fill_merged(rows: list[list[Any]], ranges: Iterable[Span]) -> None:
-    """A cell that is merged down a column belongs to each of its rows."""
+def _fill_merged(rows: list[list[Any]], ranges: Iterable[Span]) -> Counter[int]:
+    """A cell that is merged down a column belongs to each of its rows. Counts the numbers filled in."""
+    numbers = Counter[int]()
     for (top, left), (bottom, _) in ranges:
         if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
+                numbers[left] += isinstance(row[left], int | float)
+    return +numbers
 
 
 def _is_ods(path: Path) -> bool:

@@ -49,7 +49,11 @@ def condensed_table(sources: Sequence[Large], reader: Reader, placing: bool) -> 
     if values & labelled:
         raise UnreducibleError
     tables = [source.blocks([i in values for i in sorted(values | labelled)], placing) for source in sources]
-    parts = (part for blocks in tables for part in _condensed_blocks(blocks, reader, placing))
+    parts = (
+        part
+        for each in zip(sources, tables, strict=True)
+        for part in _condensed_blocks(*each, reader, placing)
+    )
     found = folded_in(parts, partial(_merged, reader, placing), lambda part: len(part.repeats))
     # Those of `where`, then in the order of the arguments, whichever block first had a gap in each.
     places = {name: place for place, (name, _) in enumerate(found.gaps)}
@@ -71,30 +75,34 @@ class Condensed:
 
 @dataclass(frozen=True)
 class _Ending:
-    """What a block's column shows of a row of totals at the end of its table."""
+    """What a block's column shows of rows of totals, at the end of its table or within it."""
 
     total: float
     last: float
+    peak: float
+    rows: int
 
     @classmethod
     def of(cls, column: Column) -> _Ending:
         cells = column.cells
         if not isinstance(cells, Numeric):
-            return cls(0, 0)
+            return cls(0, 0, 0, 0)
         total = cells.values.sum(where=~cells.missing, dtype=float)
-        return cls(float(total), 0 if cells.missing[-1] else float(cells.values[-1]))
+        last, peak = 0 if cells.missing[-1] else cells.values[-1], np.fmax.reduce(cells.values)
+        return cls(float(total), float(last), float(peak), len(cells))
 
 
-def _condensed_blocks(blocks: Blocks, reader: Reader, placing: bool) -> Iterator[Condensed]:
+def _condensed_blocks(source: Large, blocks: Blocks, reader: Reader, placing: bool) -> Iterator[Condensed]:
     endings = []
     for found in blocks.map(partial(_block, reader), [placing] * blocks.count):
         if isinstance(found, InputError):
             raise found
         endings += [found[1]] if found[1] else []
         yield found[0]
-    for own in zip(*endings, strict=True):
-        if is_sum_of_rest(own[-1].last, sum(each.total for each in own)):
+    for place, own in enumerate(zip(*endings, strict=True)):
+        if is_sum_of_rest(own[-1].last, total := sum(each.total for each in own)):
             raise UnreducibleError
+        source.check_peak(place, max(each.peak for each in own), total, sum(each.rows for each in own))
 
 
 def _block(

@@ -33,13 +33,14 @@ from bothways.saving.schema import (
 COLUMN = array("biuf")
 KEPT = optional(MARKS)
 DROPPED = record(
-    lambda left_out, **parts: Dropped(**parts, left_out=left_out or {}),
-    lambda dropped: {"left_out": dropped.left_out or None},
+    lambda left_out, merged, **parts: Dropped(**parts, left_out=left_out or {}, merged=merged or {}),
+    lambda dropped: {"left_out": dropped.left_out or None, "merged": dropped.merged or None},
     rows=WHOLE,
     columns=by_name(WHOLE),
     markers=each(TEXT),
     left_out=optional(by_name(WHOLE)),
     code_page=optional(TEXT),
+    merged=optional(by_name(WHOLE)),
 )
 _CASE = optional(choice("merge", "keep"))
 
