@@ -65,6 +65,8 @@ _AVERAGING = re.compile(rf"\b({_MEAN})\b", re.IGNORECASE)
 _SAYS = {_words(words): statistic for words, statistic in _STATISTICS.items()}
 # Beside one another, N is "no" or "north" and T "true" or "treated".
 _LETTERS = frozenset("YNSEWFTC")
+# Beside one of these, "All" is the end of a scale.
+_AMOUNTS = frozenset({"some", "most", "few", "half"})
 _SERIAL = re.compile(r"(\D*)(\d{1,15})")
 _ROW_NUMBERS = re.compile(r"|index|unnamed.*|__.*|\.\.\.1", re.IGNORECASE)
 
@@ -167,12 +169,9 @@ def margin_among(labels: Text, columns: Sequence[Floats]) -> int | None:
     """The row whose label says that it is the total of the others, as it is in one of `columns`."""
     for values in columns:
         row = int(values.argmax())
-        if is_sum_of_rest(values[row], values.sum(dtype=float)) and np.count_nonzero(values) > 2:
-            word, is_scale = labels.cell(row), not {"none", "some"}.isdisjoint(map(str.lower, labels.texts))
-            if _ONLY_TOTAL.fullmatch(word) or (
-                _PHRASE.fullmatch(word) and not _AVERAGING.search(word) and not is_scale
-            ):
-                return row
+        is_sum = is_sum_of_rest(values[row], values.sum(dtype=float)) and np.count_nonzero(values) > 2
+        if is_sum and _marked(labels, _PHRASE)[row] and not _AVERAGING.search(labels.cell(row)):
+            return row
     return None
 
 
@@ -187,12 +186,19 @@ def refuse_totals(columns: Sequence[Column], whole: bool = True) -> None:
     numbers = {each: values for each in columns if (values := _numbers(each.cells)) is not None}
     for column in columns if length <= REPORT_ROWS or not whole else ():
         if has_suspects(column.cells):
-            others = {each: values for each, values in numbers.items() if each is not column}
+            others = {
+                each: values for each, values in numbers.items() if each is not column and _may_sum(values)
+            }
             for row in chain(_by_place(column, columns, others, whole), _by_groups(column, columns, others)):
                 filled = next(each for each in (column, *columns) if not each.cells.missing[row])
                 raise filled.error(row, _PROBLEM)
     if whole:
         _refuse_own_sums(numbers)
+
+
+def _may_sum(values: Floats) -> bool:
+    """Zeros and ones alone fit any sum by chance."""
+    return not (np.isnan(values) | (values == 0) | (values == 1)).all()
 
 
 def is_sum_of_rest(value: float, total: float) -> bool:
@@ -208,7 +214,11 @@ def _refuse_own_sums(numbers: Mapping[Column, Floats]) -> None:
         if not is_sum_of_rest(values[row], float(total)) or (parts := column.rows_in(values > 0) - 1) < 2:
             continue
         many = len(np.unique(values)) > _TELLING_VALUES or parts >= _TELLING_SIZE
-        if many and column.rows_in(2 * values >= values[row]) == 1:
+        # An outlier among a few small whole numbers is their sum about once in a thousand tables.
+        is_likely = (
+            row in (0, len(values) - 1) or parts >= _TELLING_SIZE or values[row] % 1 or values[row] > 1000
+        )
+        if many and is_likely and column.rows_in(2 * values >= values[row]) == 1:
             raise column.error(row, _PROBLEM)
         if (other := found.setdefault(row, values)) is not values:
             small, large = sorted((values, other), key=max)
@@ -237,6 +247,8 @@ def _marked(cells: Cells, words: re.Pattern[str]) -> Booleans:
     found = [code for code in codes if _is_word(texts[code]) and words.fullmatch(texts[code])]
     if found and len(letters := {text for text in texts if len(text) == 1}) > 1 and letters <= _LETTERS:
         found = [code for code in found if texts[code] not in letters]
+    if found and not _AMOUNTS.isdisjoint(map(str.lower, texts[:GLANCED_ROWS])):
+        found = [code for code in found if texts[code].lower() != "all"]
     return np.isin(cells.codes, found) if found else np.zeros(len(cells), dtype=bool)
 
 
