@@ -157,6 +157,12 @@ def test_subtotals_in_the_middle_of_a_long_table(most_loaded, tmp_path, monkeypa
         assert result.frequentist.value == pytest.approx(frame.x[frame.g == "item"].mean())
 
 
+def test_subtotals_of_short_groups_in_a_long_table(tmp_path):
+    for data in containers(with_subtotals("Total", [3] * 800), tmp_path)[:-1]:
+        with pytest.raises(bw.InputError, match='"Total" marks'):
+            bw.mean("x", data=data, **PLAIN)
+
+
 def test_a_long_rollup_has_gaps_for_labels(tmp_path):
     rows = "SELECT 'r' || i % 3 AS g, 's' || i AS h, sum(i % 7) * 1e0 AS x FROM range(3000) t(i)"
     rows += " GROUP BY ROLLUP (g, h)"

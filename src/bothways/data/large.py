@@ -65,7 +65,7 @@ class Large(ABC):
     def blocks(self, measured: Sequence[bool], placing: bool) -> Blocks:
         """Columns that are not `measured` have the same texts in every block."""
 
-    def check_peak(self, place: int, peak: float, total: float, rows: float) -> None:  # noqa: B027
+    def check_peak(self, place: int, peak: float, size: float, rows: float) -> None:  # noqa: B027
         """Raise an UnreducibleError if a column's largest number may be a subtotal."""
 
 

@@ -18,6 +18,7 @@ from bothways.data.cells import Numeric
 from bothways.data.columns import Column, common_length
 from bothways.data.dropped import Dropped
 from bothways.data.large import Blocks, Large, Outcome, Task, UnreducibleError, merged_tallies, one_tally
+from bothways.data.memory import QueryTable
 from bothways.data.tables import Source, Table, find_columns
 from bothways.data.totals import END_ROWS, LEADING_COLUMNS, REPORT_ROWS
 from bothways.errors import InputError, quoted
@@ -100,9 +101,13 @@ class Selection(Table):
         """Look for totals by labels that may go unused, and say whether any were within reach."""
         is_searched = False
         for source in self._searched:
+            has_sums = partial(_has_sums, source, wanted, used)
+            # A glance at a query runs it again, which a long one is only worth if its numbers give cause.
+            if isinstance(source, QueryTable) and used and len(used[0]) > REPORT_ROWS and not has_sums():
+                continue
             glanced = source.glance()
             is_searched = is_searched or bool(glanced)
-            if totals.give_cause(glanced, partial(_has_sums, source, wanted, used)):
+            if totals.give_cause(glanced, has_sums):
                 self._search_in(source, wanted)
         return is_searched
 
@@ -115,7 +120,7 @@ class Selection(Table):
             values = totals.summands(column)
             assert values is not None
             peak = float(values[row := int(values.argmax())])
-            if not totals.stands_out(peak, values.sum(dtype=float), len(values)):
+            if not totals.stands_out(peak, abs(values).sum(), len(values)):
                 continue
             place = row if chosen is None else int(np.flatnonzero(chosen)[row])
             for source in sources:
@@ -221,16 +226,16 @@ class _Chosen(Large):
     def width(self) -> int:
         return len(self.wanted)
 
-    def check_peak(self, place: int, peak: float, total: float, rows: float) -> None:
+    def check_peak(self, place: int, peak: float, size: float, rows: float) -> None:
         if (
             self.source
             and self.source.labelling
             and place < _MOST_PEAKS
-            and totals.stands_out(peak, total, rows)
+            and totals.stands_out(peak, size, rows)
         ):
             [index] = self.source.indices([self.wanted[place]])
             for cell in self.source.labels_at(index, peak):
-                if totals.may_label_total(cell, partial(totals.is_multiple, total - peak, peak)):
+                if totals.may_label_total(cell, partial(totals.is_multiple, size - peak, peak)):
                     raise UnreducibleError
 
     def varieties(self) -> list[int]:
@@ -253,7 +258,9 @@ class _Chosen(Large):
         for place, column in enumerate(columns):
             if isinstance(cells := column.cells, Numeric) and (repeats := column.repeats) is not None:
                 values = np.where(cells.missing, 0.0, cells.values)
-                self.check_peak(place, float(values.max(initial=0)), float(values @ repeats), repeats.sum())
+                self.check_peak(
+                    place, float(values.max(initial=0)), float(abs(values) @ repeats), repeats.sum()
+                )
         return columns
 
     def blocks(self, measured: Sequence[bool], placing: bool) -> Blocks:

@@ -114,7 +114,7 @@ def summands(column: Column) -> Floats | None:
     """The column's numbers, with 0 for its other cells; None if it is not one of numbers."""
     cells = column.cells
     if isinstance(cells, Numeric) and not cells.missing.any():
-        return cells.values
+        return cells.values.astype(float, copy=False)
     return None if (values := _numbers(cells)) is None else np.where(np.isnan(values), 0, values)
 
 
@@ -134,9 +134,9 @@ def is_multiple(value: float, unit: float) -> bool:
     return unit > 0 and any(math.isclose(value, levels * unit, rel_tol=1e-9) for levels in range(1, 8))
 
 
-def stands_out(peak: float, total: float, rows: float) -> bool:
-    """Whether `peak` may be the total of a group that is too long to lie within the rows at a table's end."""
-    return 1 < peak < math.inf and peak * rows > abs(total) * (_TELLING_VALUES if rows > REPORT_ROWS else 1.4)
+def stands_out(peak: float, size: float, rows: float) -> bool:
+    """Whether `peak` may be the total of a long group. `size` is the sum of the column's absolute values."""
+    return 1 < peak < math.inf and peak * rows > size * (_TELLING_VALUES if rows > REPORT_ROWS else 1.4)
 
 
 def may_label_total(cell: object, gaps_count: Callable[[], bool]) -> bool:
@@ -183,17 +183,15 @@ def refuse_totals(columns: Sequence[Column], whole: bool = True) -> None:
     if length > REPORT_ROWS and whole:
         # Only a number that stands out at an end is worth a pass over a long column.
         columns = [each for each in columns if each.repeats is not None or _ends_high(each.cells)]
-    numbers = {each: values for each in columns if (values := _numbers(each.cells)) is not None}
-    for column in columns if length <= REPORT_ROWS or not whole else ():
-        if has_suspects(column.cells):
-            others = {
-                each: values for each, values in numbers.items() if each is not column and _may_sum(values)
-            }
-            for row in chain(_by_place(column, columns, others, whole), _by_groups(column, columns, others)):
-                filled = next(each for each in (column, *columns) if not each.cells.missing[row])
-                raise filled.error(row, _PROBLEM)
+    suspects = [each for each in columns if (length <= REPORT_ROWS or not whole) and has_suspects(each.cells)]
+    numbers = {x: values for x in columns if suspects and (values := _numbers(x.cells)) is not None}
+    for column in suspects:
+        others = {each: values for each, values in numbers.items() if each is not column and _may_sum(values)}
+        for row in chain(_by_place(column, columns, others, whole), _by_groups(column, columns, others)):
+            filled = next(each for each in (column, *columns) if not each.cells.missing[row])
+            raise filled.error(row, _PROBLEM)
     if whole:
-        _refuse_own_sums(numbers)
+        _refuse_own_sums(columns)
 
 
 def _may_sum(values: Floats) -> bool:
@@ -205,11 +203,12 @@ def is_sum_of_rest(value: float, total: float) -> bool:
     return 0 < value < math.inf and math.isclose(total / 2, value, rel_tol=1e-8)
 
 
-def _refuse_own_sums(numbers: Mapping[Column, Floats]) -> None:
+def _refuse_own_sums(columns: Sequence[Column]) -> None:
     """Whatever its label, a row is a total if it is the sum of many others, or of some in two columns."""
     found: dict[int, Floats] = {}
-    for column, values in numbers.items():
-        values = np.where(np.isnan(values), 0, values)
+    for column in columns:
+        if (values := summands(column)) is None:
+            continue
         row, total = int(values.argmax()), values.sum() if column.repeats is None else values @ column.repeats
         if not is_sum_of_rest(values[row], float(total)) or (parts := column.rows_in(values > 0) - 1) < 2:
             continue

@@ -80,16 +80,18 @@ class _Ending:
     total: float
     last: float
     peak: float
+    size: float
     rows: int
 
     @classmethod
     def of(cls, column: Column) -> _Ending:
         cells = column.cells
         if not isinstance(cells, Numeric):
-            return cls(0, 0, 0, 0)
+            return cls(0, 0, 0, 0, 0)
         total = cells.values.sum(where=~cells.missing, dtype=float)
         last, peak = 0 if cells.missing[-1] else cells.values[-1], np.fmax.reduce(cells.values)
-        return cls(float(total), float(last), float(peak), len(cells))
+        size = total if cells.values.min() >= 0 else abs(cells.values).sum(where=~cells.missing, dtype=float)
+        return cls(float(total), float(last), float(peak), float(size), len(cells))
 
 
 def _condensed_blocks(source: Large, blocks: Blocks, reader: Reader, placing: bool) -> Iterator[Condensed]:
@@ -100,9 +102,10 @@ def _condensed_blocks(source: Large, blocks: Blocks, reader: Reader, placing: bo
         endings += [found[1]] if found[1] else []
         yield found[0]
     for place, own in enumerate(zip(*endings, strict=True)):
-        if is_sum_of_rest(own[-1].last, total := sum(each.total for each in own)):
+        if is_sum_of_rest(own[-1].last, sum(each.total for each in own)):
             raise UnreducibleError
-        source.check_peak(place, max(each.peak for each in own), total, sum(each.rows for each in own))
+        size, rows = sum(each.size for each in own), sum(each.rows for each in own)
+        source.check_peak(place, max(each.peak for each in own), size, rows)
 
 
 def _block(
