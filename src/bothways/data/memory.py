@@ -20,6 +20,8 @@ from bothways.data.totals import END_ROWS, GLANCED_ROWS, REPORT_ROWS
 from bothways.errors import InputError
 
 Fetch = Callable[[Sequence[int]], Sequence[Any]]
+# Each takes a tenth as long as a small question, and totals are labelled on the left.
+_GLANCED_COLUMNS = 4
 
 
 class MemoryTable(Source):
@@ -31,7 +33,7 @@ class MemoryTable(Source):
         self.names, self.fetch, self.labelling = names, fetch, labelling
 
     def glance(self) -> Sequence[Sequence[object]]:
-        return glanced(self._unread(self.labelling)) if self.labelling else []
+        return glanced(self._unread(self.labelling[:_GLANCED_COLUMNS])) if self.labelling else []
 
     def labels_at(self, index: int, value: float, row: int | None = None) -> Sequence[object]:
         if row is None:
