@@ -56,3 +56,8 @@ def test_no_events_and_no_exposure():
 def test_bad_input_is_explained(arguments, keywords, message):
     with pytest.raises(bw.InputError, match=message):
         bw.rate(*arguments, **keywords)
+
+
+def test_a_few_rows_are_promised_no_level():
+    promised = ["about 95%" in bw.rate(([4, 6] * 20)[:rows]).verdict for rows in (1, 6, 40)]
+    assert promised == [True, False, True]

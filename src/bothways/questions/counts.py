@@ -127,7 +127,9 @@ class OfCounts(Conjugate[SomeCounts]):
         """Where the coverage study backs the frequentist interval."""
         if not self.can_vary:
             return True
-        even = (self.scatter.second * FEWEST_PROMISED_EVEN_ROWS <= 1) | (self.scatter.rows < FEWEST_ROWS)
+        # A total or two are a plain count. A few more rows are a sample whose dispersion can go unseen.
+        rows = self.scatter.rows
+        even = (rows <= 2) | ((rows >= FEWEST_ROWS) & (self.scatter.second * FEWEST_PROMISED_EVEN_ROWS <= 1))
         if not self.refuted.any():
             return even
         if self.sample.merged is not None:
