@@ -58,7 +58,7 @@ class OwnPrediction:
             len(model.parameters.terms),
         )
         draws: dict[Approach, Floats] = {}
-        maximum = findings.extras["_maximum"]
+        maximum = findings.extras["fitted"]
         if (
             "frequentist" in findings.estimates
             and maximum

@@ -134,7 +134,7 @@ class OwnModel:
             log_evidence=marginals.log_evidence,
             preference=CLASSICAL_FIRST if is_regular else _order_of_trust(maximum, settings),
             assumptions=("that your model is right",),
-            extras=marginals.extras | {"_maximum": maximum},
+            extras=marginals.extras | {"fitted": maximum},
         )
 
     def _maximum(self, hunches: Floats, settings: Settings) -> OwnMaximum | Note:
