@@ -26,11 +26,15 @@ _LARGEST_INTEGER = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Arguments:
-    """`lengths` are those of the arrays that were used, less the rows that were `dropped`."""
+    """`lengths` are those of the arrays that were used, less the rows that were `dropped`.
+
+    `joined` has the names in each table that lost rows between others, which are neighbours now.
+    """
 
     values: dict[str, Any]
     lengths: tuple[int, ...]
     dropped: Dropped
+    joined: tuple[tuple[str, ...], ...] = ()
 
 
 class _Unread(BaseException):
@@ -178,7 +182,7 @@ def _all_rows(entries: Mapping[str, Any]) -> Arguments:
 
 
 def _complete_rows(entries: Mapping[str, Any]) -> Arguments:
-    values, lengths, dropped = dict(entries), [], Dropped()
+    values, lengths, dropped, joined = dict(entries), [], Dropped(), []
     columns = {name: column for name, entry in entries.items() if (column := _gaps(name, entry)) is not None}
     for length in dict.fromkeys(map(len, columns.values())):
         rows = Rows.of({name: each for name, each in columns.items() if len(each) == length}, length)
@@ -190,7 +194,9 @@ def _complete_rows(entries: Mapping[str, Any]) -> Arguments:
             values[name].flags.writeable = False
             lengths.append(len(rows))
         dropped += rows.dropped
-    return Arguments(values, tuple(lengths), dropped)
+        if len(rows) < length and np.ptp(np.flatnonzero(rows.kept)) >= len(rows):
+            joined.append(tuple(rows.columns))
+    return Arguments(values, tuple(lengths), dropped, tuple(joined))
 
 
 def _gaps(name: str, entry: object) -> Column | None:

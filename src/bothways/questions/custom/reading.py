@@ -61,6 +61,7 @@ def read(log_likelihood: LogLikelihood, derived: Derived, data: object, resample
         )
     for start in starts:
         _check_start(function, start)
+    _check_order(function, arguments)
     count = int(np.prod(shape))
     n = shape[0] if count > 1 else max(arguments.lengths, default=None)
     if resampled and count == 1 and not parameters.latent.any():
@@ -94,6 +95,38 @@ def _resampled_rows(function: Function, arguments: Arguments, terms: Floats) -> 
         "approaches: the bootstrap needs independent rows, but log_likelihood returns one number, and that "
         "is no sum over the rows of one table in data. Return one value for each independent row."
     )
+
+
+def _check_order(function: Function, arguments: Arguments) -> None:
+    """A lag or a recursion must not reach across rows that were dropped."""
+    if not arguments.joined:
+        return
+    function = function.original if isinstance(function, Compiled) else function
+    parameters, generator = function.parameters, np.random.default_rng(0)
+    # At the start itself, the coefficient of a lag may be 0.
+    lines = np.vstack([parameters.central + generator.normal(0, 0.1, parameters.size), parameters.central])
+    for terms in (parameters.at(line)[0] for line in lines):
+        if not np.isfinite(value := function.value(terms)):
+            continue
+        for names in arguments.joined:
+            # The first row stays, since measuring from it, as in t - t[0], joins nothing.
+            picks = np.arange(len(function.data[names[0]]))
+            cycle = generator.permutation(picks[1:])
+            picks[cycle] = np.roll(cycle, 1)
+            shuffled = {name: function.data[name][picks] for name in names}
+            try:
+                other = function.with_data({**function.data, **shuffled}).value(terms)
+            except (ValueError, IndexError, AssertionError):
+                other = np.nan
+            if not np.isclose(other, value, rtol=1e-9):
+                raise InputError(
+                    f"data: {arguments.dropped.notes[0].message} But log_likelihood depends on the order of "
+                    "the rows, as with a lag or a recursion, and would take the rows on either side of a gap "
+                    "for neighbours. Handle the gaps in the function: if it calls np.isnan, it gets every "
+                    "row, with NaN where a value is missing. Or pass a stretch without gaps, or, if joining "
+                    "the rows is right, drop them before the call."
+                )
+        return
 
 
 def _check_shape(shape: tuple[int, ...], arguments: Arguments, function: Function, terms: Floats) -> None:
