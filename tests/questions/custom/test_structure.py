@@ -537,3 +537,77 @@ def test_bad_input_is_refused(changes, keywords, message):
 def test_impossible_data_are_refused(y, message):
     with pytest.raises(bw.InputError, match=message):
         bw.infer(lambda p, d: bw.Poisson(p["m"]).observe(d["y"]), {"m": bw.Gamma(1, 1)}, {"y": y})
+
+
+SERIES = np.cumsum(np.random.default_rng(2).normal(0, 0.3, 80)) + np.random.default_rng(3).normal(50, 1, 80)
+
+
+@pytest.mark.parametrize(
+    ("slope", "steps"),
+    [
+        (1.0, lambda x, tau: bw.Normal(0, tau).logpdf(np.diff(x)).sum()),
+        (1.0, lambda x, tau: -0.5 * np.sum((x[1:] - x[:-1]) ** 2) / tau**2 - 79 * np.log(tau)),
+        (0.8, lambda x, tau: bw.Normal(0.8 * (x - 50)[:-1], tau).logpdf((x - 50)[1:]).sum()),
+    ],
+)
+def test_a_series_written_inside_the_function_has_its_exact_posterior(slope, steps):
+    def model(p, d):
+        return steps(p["x"], p["tau"]) + bw.Normal(p["x"], 1).logpdf(d["y"]).sum()
+
+    priors = {"tau": bw.HalfNormal(1), "x": bw.Flat(size=80)}
+    result = bw.infer(model, priors, {"y": SERIES}, approaches="bayesian", seed=1)
+    # Given tau the series is Normal, so it can be integrated out.
+    taus, y = np.linspace(0.002, 1.5, 300), SERIES - 50
+    differences = np.eye(80)[1:] - slope * np.eye(80)[:-1]
+    precisions = np.eye(80) + differences.T @ differences / taus[:, None, None] ** 2
+    means = np.linalg.solve(precisions, y)
+    weights = special.softmax(
+        0.5 * (means @ y - np.linalg.slogdet(precisions)[1] - taus**2) - 79 * np.log(taus)
+    )
+    tau, x = result.draws["tau"], result.draws["x"].reshape(-1, 80)
+    assert (tau.mean(), tau.var()) == approx(
+        (weights @ taus, weights @ (taus - weights @ taus) ** 2), rel=0.12
+    )
+    assert np.abs((x.mean(axis=0) - 50 - weights @ means) / x.std(axis=0)).max() < 0.1
+    assert min(result.diagnostics.ess_bulk.values()) > 1000
+
+
+def lagged(p, d):
+    return bw.Normal(p["a"] + p["b"] * d["y"][:-1], p["sigma"]).observe(d["y"][1:])
+
+
+def smoothed(p, d):
+    levels = bw.scan(lambda level, y: (level + p["b"] * (y - level) / 100, level), p["a"], d["y"])[1]
+    return bw.Normal(levels, p["sigma"]).observe(d["y"])
+
+
+def lagged_in_jax(p, d):
+    return bw.Normal(p["a"] + p["b"] * jnp.roll(d["y"], 1), p["sigma"]).observe(d["y"])
+
+
+def with_gaps(*rows):
+    return {"t": np.arange(80.0), "y": np.where(np.isin(np.arange(80), rows), np.nan, SERIES - 50)}
+
+
+@pytest.mark.parametrize("model", [lagged, smoothed, lagged_in_jax])
+@pytest.mark.parametrize("container", [dict, pd.DataFrame])
+def test_a_series_is_not_joined_across_dropped_rows(model, container):
+    with pytest.raises(bw.InputError, match=r'1 in "y"\. But .* order of the rows'):
+        bw.infer(model, LINE, container(with_gaps(30)), init={"b": 0})
+
+
+def test_gaps_that_join_nothing_are_dropped_or_left_to_the_function():
+    def trend(p, d):
+        return bw.Normal(p["a"] + p["b"] * (d["t"] - d["t"][0]), p["sigma"]).observe(d["y"])
+
+    def skipping(p, d):
+        whole = ~np.isnan(d["y"][1:] + d["y"][:-1])
+        return bw.Normal(p["a"] + p["b"] * d["y"][:-1][whole], p["sigma"]).observe(d["y"][1:][whole])
+
+    for model, rows in ((lagged, (0, 1, 79)), (skipping, (30,)), (trend, (30,))):
+        data = with_gaps(*rows)
+        x, y = (data["t"], data["y"]) if model is trend else (data["y"][:-1], data["y"][1:])
+        slope = np.polyfit(x[whole := ~np.isnan(x + y)], y[whole], 1)[0]
+        assert bw.infer(model, LINE, data, approaches="frequentist")["b"].frequentist.value == approx(
+            slope, 1e-4
+        )

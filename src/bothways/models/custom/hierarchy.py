@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from bothways.compiler.derivatives import pulled_back
 from bothways.compiler.graph import Node, apply, constant, dependents, is_map, ordered, spread, substituted
 from bothways.compiler.tracer import Tracer
@@ -13,19 +15,28 @@ from bothways.models.custom.compiled import Compiled, Graph
 
 @dataclass(frozen=True, eq=False)
 class Hint:
-    """The location and the scale of a vector's elements, as nodes of the `inputs` of its `parents`."""
+    """The location and the scale of a vector's elements, as nodes of the `inputs` of its `parents`.
 
-    location: Node
-    scale: Node
+    Those of a series are for all elements but the first, and a third node follows: the slope by which the
+    element before adds to the location.
+    """
+
+    nodes: tuple[Node, ...]
     inputs: Mapping[str, Node]
     parents: frozenset[str]
 
-    def spread(self, terms: Mapping[str, Node]) -> tuple[Tracer, Tracer]:
-        nodes = substituted(
-            [self.location, self.scale], {self.inputs[name]: terms[name] for name in self.parents}
-        )
-        location, scale = (Tracer(each, (each.size,)) for each in nodes)
-        return location, scale
+    @classmethod
+    def of(cls, graph: Graph, *nodes: Node) -> Hint:
+        reached = set(ordered(nodes))
+        return cls(nodes, graph.inputs, frozenset(name for name, x in graph.inputs.items() if x in reached))
+
+    @property
+    def is_series(self) -> bool:
+        return len(self.nodes) > 2
+
+    def spread(self, terms: Mapping[str, Node]) -> tuple[Tracer, ...]:
+        nodes = substituted(self.nodes, {self.inputs[name]: terms[name] for name in self.parents})
+        return tuple(Tracer(each, (each.size,)) for each in nodes)
 
 
 def hints(function: Compiled) -> dict[str, Hint]:
@@ -37,7 +48,9 @@ def hints(function: Compiled) -> dict[str, Hint]:
         is_free = block.is_direct and not (
             block.is_dependent or function.parameters.box.bounded[function.parameters.spans[name]].any()
         )
-        hint = _hint(function.graph, name) if is_free and block.count > 1 else None
+        if not is_free or block.count < 2:
+            continue
+        hint = _series(function.graph, name) or _hint(function.graph, name)
         if hint and name not in _closure(ancestors, hint.parents):
             found[name], ancestors[name] = hint, set(hint.parents)
     return found
@@ -54,7 +67,7 @@ def _hint(graph: Graph, name: str) -> Hint | None:
         if node.op != "map" or node.size != vector.size or linear.isdisjoint(node.args):
             continue
         others = [each for each in node.args if each not in linear]
-        if is_map(node, "square") or (is_map(node, "multiply") and node.args[0] is node.args[1]):
+        if _is_square(node):
             if hint := _of_square(graph, vector, node):
                 return hint
         # A distance from data is a measurement, and no hierarchy.
@@ -63,6 +76,50 @@ def _hint(graph: Graph, name: str) -> Hint | None:
         ):
             linear.add(node)
     return None
+
+
+def _series(graph: Graph, name: str) -> Hint | None:
+    """If what is squared is linear in each element and the one before, as in a random walk."""
+    vector, order = graph.inputs[name], ordered([graph.rows])
+    if vector.size < _SHORTEST_SERIES:
+        return None
+    # By linear node, where the slices of the vector that it is made of begin.
+    varying, starts = dependents(order, [vector]), {vector: set[int]()}
+    for node in order:
+        own = [each for each in node.args if each in varying]
+        if not own or not all(each in starts for each in own):
+            continue
+        if node.op == "part" and node.size == node.args[0].size - 1 == vector.size - 1:
+            starts[node] = {node.attribute}
+        elif node.op == "map" and _is_linear(node, varying):
+            starts[node] = set().union(*(starts[each] for each in own))
+        elif _is_square(node) and starts[own[0]] == {0, 1}:
+            return _of_steps(graph, vector, node)
+    return None
+
+
+def _of_steps(graph: Graph, vector: Node, square: Node) -> Hint | None:
+    """Of two neighbours one is odd, so the distance at alternating ones and zeros reveals both slopes."""
+    odd, zeros = np.arange(vector.size) % 2, spread(constant(0), vector.size)
+    offset, at_odd, at_even = (
+        substituted(square.args[:1], {vector: x})[0] for x in (zeros, constant(odd), constant(1 - odd))
+    )
+    own, before = (apply("where", constant(x), at_odd, at_even) - offset for x in (odd[1:], odd[:-1]))
+    (weight,) = pulled_back([(graph.rows, spread(constant(1), graph.rows.size))], [square])
+    if not _is_simple(weight, vector):
+        return None
+    (weight,) = substituted([weight], {square: spread(constant(0), square.size), vector: zeros})
+    scale = 1 / apply("sqrt", apply("absolute", 2 * weight * apply("square", own)))
+    return Hint.of(graph, -offset / own, scale, -before / own)
+
+
+def _is_simple(weight: Node, vector: Node) -> bool:
+    nodes = ordered([weight])
+    return len(nodes) <= _MOST_NODES and all(x.size <= vector.size for x in nodes)
+
+
+def _is_square(node: Node) -> bool:
+    return is_map(node, "square") or (is_map(node, "multiply") and node.args[0] is node.args[1])
 
 
 def _is_linear(node: Node, linear: set[Node]) -> bool:
@@ -79,13 +136,11 @@ def _of_square(graph: Graph, vector: Node, square: Node) -> Hint | None:
     location = -substituted([distance], {vector: spread(constant(0), vector.size)})[0] / slope
     (precision,) = substituted([-2 * weight * apply("square", slope)], {vector: location})
     scale = 1 / apply("sqrt", apply("absolute", precision))
-    reached, of_scale = set(ordered([location, scale])), set(ordered([scale]))
-    parents = frozenset(name for name, x in graph.inputs.items() if x in reached)
-    is_simple = len(of_scale) <= _MOST_NODES and all(x.size <= vector.size for x in of_scale)
-    if not is_simple or of_scale.isdisjoint(graph.inputs.values()):
-        return None
-    return Hint(location, scale, graph.inputs, parents)
+    hint = Hint.of(graph, location, scale)
+    return hint if _is_simple(scale, vector) and Hint.of(graph, scale).parents else None
 
 
 # A weight that takes more nodes than this is some function of the data, and no scale of a prior.
 _MOST_NODES = 40
+# A shorter vector is left to the metric.
+_SHORTEST_SERIES = 10

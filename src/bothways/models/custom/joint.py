@@ -5,6 +5,9 @@ with the precision h and the mean b / h would. Given the other parameters it is 
 precision h + 1 / s², and the sampler moves its standard score. With h = 0 this is the non-centred form, and
 as h grows it becomes the centred one (Papaspiliopoulos, Roberts and Sköld, "A general framework for the
 parametrization of hierarchical models", 2007). Any h and b leave the posterior exact.
+
+In a series each element is centred given the one before. What the later data say of it is added to its h and
+b by a backward pass, as in an information filter.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ from bothways.arrays import Booleans, Floats
 from bothways.compiler.derivatives import gradient
 from bothways.compiler.graph import Node, UntraceableError, apply, join, total, variable
 from bothways.compiler.program import Program
+from bothways.compiler.scanning import scan
 from bothways.compiler.tracer import Array, Tracer, traced, tracing
 from bothways.distributions.normal import Normal
 from bothways.errors import InputError
@@ -38,7 +42,8 @@ class Assembly:
     priors
         By block, the log density of its part of the point.
     spreads
-        By centred block, its place on the line, and the location and scale of its prior.
+        By centred block, its place on the line, the location and scale of its prior, and the slope by which
+        the element before adds to that location. The first element of a series is not centred.
     """
 
     def __init__(
@@ -79,10 +84,12 @@ class Assembly:
             self._add_vectors(block, prior, point, *pulls)
             return
         line, own = point, 0.0
-        if spread:
+        if spread and hint and hint.is_series:
+            line, own, self.spreads[name] = _centred_series(point, *spread, *(each[1:] for each in pulls))
+        elif spread:
             deviation, own = _centred(point, *spread, *pulls)
             line = spread[0] + deviation
-            self.spreads[name] = [traced(each).node for each in (line, *spread)]
+            self.spreads[name] = [traced(each).node for each in (line, *spread, np.zeros(block.count))]
         coordinates, stretch = inside(line, *block.box)
         value = block.value(coordinates, prior)
         self._keep(
@@ -105,7 +112,7 @@ class Assembly:
             density += own + np.sum(Normal(0, scale)._formula(deviation))
             columns.append([np.broadcast_to(each, rows) for each in (location + deviation, location, scale)])
         stacked = [traced(np.stack(each, -1)) for each in zip(*columns, strict=True)]
-        self.spreads[block.name] = [each.node for each in stacked]
+        self.spreads[block.name] = [each.node for each in (*stacked, traced(np.zeros(block.count)))]
         self._keep(block, stacked[0], density)
 
     def _keep(self, block: Block, value: Array, density: Array) -> None:
@@ -123,6 +130,30 @@ def _centred(score: Array, location: Array, scale: Array, h: Array, b: Array) ->
     return sd * (sd * (b - h * location) + score), np.sum(np.log(scale) - 0.5 * np.log(gain))
 
 
+def _passed_back(shift: Array, scale: Array, slope: Array, h: Array, b: Array) -> tuple[Array, Array]:
+    """What the pulls on an element of a series come to on the one before."""
+    share = slope / (1 + h * np.square(scale))
+    return share * slope * h, share * (b - h * shift)
+
+
+def _centred_series(point: Tracer, *given: Tracer) -> tuple[Array, Array, list[Node]]:
+    """The line, the log of the Jacobian, and the spreads. `given` are the shift, scale, slope, h and b."""
+
+    def backward(later: Any, item: Any) -> tuple[Any, Any]:
+        pulls = item[3] + later[0], item[4] + later[1]
+        return _passed_back(*item[:3], *pulls), pulls
+
+    shift, scale, slope = given[:3]
+    h, b = scan(backward, (0.0, 0.0), given, reverse=True)[1]
+    deviation, own = _centred(point[1:], shift, scale, h, b)
+    steps = shift + deviation, slope / (1 + h * np.square(scale))
+    rest = scan(lambda before, item: (item[0] + item[1] * before,) * 2, point[0], steps)[1]
+    # The first element is a parent like any other, so it goes into the location of the second.
+    is_second = np.arange(len(rest)) == 0
+    spreads = rest, shift + is_second * slope * point[0], scale, ~is_second * slope
+    return np.concatenate([point[:1], rest]), own, [traced(each).node for each in spreads]
+
+
 @dataclass(frozen=True, eq=False)
 class Joint:
     """The compiled log posterior, with every constant, and its gradient.
@@ -131,7 +162,7 @@ class Joint:
     ----------
     program, readout
         Their settings are h, b, and the weight of the prior. The second gives the terms and then, for the
-        `centred` coordinates, their places on the line, their locations and their scales.
+        `centred` coordinates, the four spreads of `Assembly`.
     """
 
     program: Program
@@ -148,11 +179,12 @@ class Joint:
         made = Assembly(function, point, (h, b) if centring else None, hints, with_priors)
         # With no weight, the prior must leave no trace, even where it is infinite.
         value = total(made.rows) + apply("where", weight, total(join(made.priors.values())), 0)
+        counts = {name: nodes[0].size for name, nodes in made.spreads.items()}
         centred = np.concatenate(
-            [np.full(x.count, name in made.spreads) for name, x in parameters.blocks.items()]
+            [np.arange(x.count) >= x.count - counts.get(name, 0) for name, x in parameters.blocks.items()]
         )
         spreads = [
-            made.spreads[name][i] for i in range(3) for name in parameters.blocks if name in made.spreads
+            made.spreads[name][i] for i in range(4) for name in parameters.blocks if name in made.spreads
         ]
         inputs, terms = [point, h, b, weight], [made.terms[name] for name in parameters.blocks]
         zeros = np.zeros(parameters.size)
@@ -175,12 +207,20 @@ class Joint:
         return self.readout(points)[..., 1 : 1 + self.terms_count]
 
     def _spreads(self, points: Floats) -> list[Floats]:
-        return np.split(self.readout(points)[..., 1 + self.terms_count :], 3, axis=-1)
+        return np.split(self.readout(points)[..., 1 + self.terms_count :], 4, axis=-1)
 
-    def _conditional(self, location: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    def _conditional(
+        self, line: Floats, shift: Floats, scale: Floats, slope: Floats
+    ) -> tuple[Floats, Floats]:
         """The mean and the SD by which the centred coordinates are standardised."""
         h, b = (each[self.centred] for each in self.program.settings[:2])
-        variance = scale**2 / (1 + h * scale**2)
+        if len(linked := np.flatnonzero(np.atleast_2d(slope).any(axis=0))):
+            h, b = (np.broadcast_to(each, scale.shape).copy() for each in (h, b))
+        for i in linked[::-1]:
+            passed = _passed_back(*(each[..., i] for each in (shift, scale, slope, h, b)))
+            h[..., i - 1] += passed[0]
+            b[..., i - 1] += passed[1]
+        location, variance = shift + slope * np.roll(line, 1, axis=-1), scale**2 / (1 + h * scale**2)
         return location + variance * (b - h * location), np.sqrt(variance)
 
     def line(self, points: Floats) -> Floats:
@@ -192,7 +232,7 @@ class Joint:
         """The way back from `line`. Each round settles one more level of the hierarchy."""
         points = np.where(self.centred, 0.0, line)
         for _ in range(20):
-            mean, sd = self._conditional(*self._spreads(points)[1:])
+            mean, sd = self._conditional(line[..., self.centred], *self._spreads(points)[1:])
             before, points[..., self.centred] = points.copy(), (line[..., self.centred] - mean) / sd
             if np.allclose(before, points):
                 break
@@ -203,10 +243,14 @@ class Joint:
 
         The data's part of the gradient is about b - h u, so a regression on u gives both.
         """
-        line, location, scale = self._spreads(points)
-        pull = (
-            gradients[:, self.centred] / self._conditional(location, scale)[1] + (line - location) / scale**2
-        )
+        line, shift, scale, link = self._spreads(points)
+        sd = self._conditional(line, shift, scale, link)[1]
+        total_slope = gradients[:, self.centred] / sd
+        restoring = (line - shift - link * np.roll(line, 1, axis=-1)) / scale**2
+        pull = total_slope + restoring
+        if link.any():
+            # In a series, part of both is owed to the next element.
+            pull -= np.roll(link * (total_slope * (sd / scale) ** 2 + restoring), -1, axis=-1)
         # Where the scale is tiny, the prior's part swamps the rest unless the prior is exactly Normal.
         weights = np.minimum(scale / np.median(scale, axis=0), 1) ** 2
         u, g = ((weights * each).sum(axis=0) / weights.sum(axis=0) for each in (line, pull))
@@ -217,7 +261,7 @@ class Joint:
         new, moved = self.given(h, b), []
         for each in (points, *others):
             line, *spread = self._spreads(each)
-            mean, sd = new._conditional(*spread)
+            mean, sd = new._conditional(line, *spread)
             moved.append(each.copy())
             moved[-1][..., self.centred] = (line - mean) / sd
         return new, moved
