@@ -146,6 +146,9 @@ def _accumulated(combine: Any, x: Array, axis: int | None = None) -> Array:
         for row in rows[1:]:
             partial_results.append(combine(partial_results[-1], row))
         result = traced(partial_results)
+    elif combine is np.add:
+        # With every term as a step of the loop, the sampler can recognise a random walk.
+        result = scan(lambda state, row: (state + row,) * 2, np.zeros(rows.shape[1:]), rows)[1]
     else:
         last, before = scan(lambda state, row: (combine(state, row), state), rows[0], rows[1:])
         result = np.concatenate([before, last[None]])

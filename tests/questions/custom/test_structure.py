@@ -572,6 +572,50 @@ def test_a_series_written_inside_the_function_has_its_exact_posterior(slope, ste
     assert min(result.diagnostics.ess_bulk.values()) > 1000
 
 
+@pytest.mark.parametrize(("own", "counted"), [(-1.0, np.arange(79) % 20 != 19), (0.01, np.ones(79, bool))])
+def test_a_broken_or_explosive_series_has_its_exact_posterior(own, counted):
+    def model(p, d):
+        steps = bw.Normal(0, 0.5).logpdf(own * p["x"][1:] + p["x"][:-1])
+        return steps[counted].sum() + bw.Normal(p["x"], 1).logpdf(d["y"]).sum()
+
+    result = bw.infer(model, {"x": bw.Flat(size=80)}, {"y": SERIES - 50}, approaches="bayesian", seed=1)
+    steps, x = (own * np.eye(80)[1:] + np.eye(80)[:-1])[counted], result.draws["x"].reshape(-1, 80)
+    covariance = np.linalg.inv(np.eye(80) + 4 * steps.T @ steps)
+    assert x.mean(axis=0) == approx(covariance @ (SERIES - 50), abs=0.07)
+    assert x.var(axis=0) == approx(covariance.diagonal(), rel=0.15)
+    assert not notes(result)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_shocks_that_drive_a_series_have_their_exact_posterior(sign):
+    def model(p, d):
+        def step(level, shock):
+            return (0.9 * level + 0.1 + sign * p["tau"] * shock,) * 2
+
+        return bw.Normal(bw.scan(step, 1.0, p["z"])[1], 0.5).observe(d["y"])
+
+    priors, y = {"tau": bw.HalfNormal(1), "z": bw.Normal(0.2, 2, size=80)}, SERIES - 50
+    result = bw.infer(model, priors, {"y": y}, approaches="bayesian", seed=1)
+    taus, loads = np.linspace(0.1, 1, 91), sign * np.tril(0.9 ** np.subtract.outer(*[np.arange(80.0)] * 2))
+    margins = [
+        stats.multivariate_normal(
+            1 + 0.2 * tau * loads.sum(axis=1), 4 * tau**2 * loads @ loads.T + np.eye(80) / 4
+        )
+        for tau in taus
+    ]
+    heights = np.array([each.logpdf(y) for each in margins]) + stats.halfnorm.logpdf(taus)
+    weights, z = special.softmax(heights), result.draws["z"].reshape(-1, 80)
+    means = [
+        0.2 + 4 * tau * loads.T @ np.linalg.solve(x.cov, y - x.mean)
+        for tau, x in zip(taus, margins, strict=True)
+    ]
+    assert result.draws["tau"].mean() == approx(weights @ taus, rel=0.02)
+    assert np.abs((z.mean(axis=0) - weights @ means) / z.std(axis=0)).max() < 0.1
+    assert result.log_evidence == approx(special.logsumexp(heights) + np.log(0.01), abs=0.1)
+    assert min(result.diagnostics.ess_bulk.values()) > 1500
+    assert np.isfinite(result.loo().elpd)
+
+
 def lagged(p, d):
     return bw.Normal(p["a"] + p["b"] * d["y"][:-1], p["sigma"]).observe(d["y"][1:])
 

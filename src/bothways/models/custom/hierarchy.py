@@ -10,6 +10,7 @@ import numpy as np
 from bothways.compiler.derivatives import pulled_back
 from bothways.compiler.graph import Node, apply, constant, dependents, is_map, ordered, spread, substituted
 from bothways.compiler.tracer import Tracer
+from bothways.distributions.normal import Normal
 from bothways.models.custom.compiled import Compiled, Graph
 
 
@@ -18,7 +19,8 @@ class Hint:
     """The location and the scale of a vector's elements, as nodes of the `inputs` of its `parents`.
 
     Those of a series are for all elements but the first, and a third node follows: the slope by which the
-    element before adds to the location.
+    element before adds to the location. If the vector holds the shocks that drive a series, the nodes are
+    of all elements of that series, and a fourth is the state before the first.
     """
 
     nodes: tuple[Node, ...]
@@ -32,7 +34,11 @@ class Hint:
 
     @property
     def is_series(self) -> bool:
-        return len(self.nodes) > 2
+        return len(self.nodes) == 3
+
+    @property
+    def is_of_shocks(self) -> bool:
+        return len(self.nodes) == 4
 
     def spread(self, terms: Mapping[str, Node]) -> tuple[Tracer, ...]:
         nodes = substituted(self.nodes, {self.inputs[name]: terms[name] for name in self.parents})
@@ -51,6 +57,8 @@ def hints(function: Compiled) -> dict[str, Hint]:
         if not is_free or block.count < 2:
             continue
         hint = _series(function.graph, name) or _hint(function.graph, name)
+        if not hint and isinstance(block.prior, Normal) and name not in function.parameters.init:
+            hint = _driven(function.graph, name)
         if hint and name not in _closure(ancestors, hint.parents):
             found[name], ancestors[name] = hint, set(hint.parents)
     return found
@@ -109,8 +117,42 @@ def _of_steps(graph: Graph, vector: Node, square: Node) -> Hint | None:
     if not _is_simple(weight, vector):
         return None
     (weight,) = substituted([weight], {square: spread(constant(0), square.size), vector: zeros})
-    scale = 1 / apply("sqrt", apply("absolute", 2 * weight * apply("square", own)))
-    return Hint.of(graph, -offset / own, scale, -before / own)
+    # A step that does not count, as between two people's series, links nothing.
+    precision = apply("absolute", 2 * weight * apply("square", own))
+    counts = apply("less", 0, precision) * apply("less", precision, np.inf)
+    own, precision = (apply("where", counts, each, 1) for each in (own, precision))
+    # A series that explodes would overflow before the data could hold it back.
+    steepest = np.exp(_MOST_GROWTH / vector.size)
+    slope = apply("minimum", apply("maximum", -counts * before / own, -steepest), steepest)
+    return Hint.of(graph, -counts * offset / own, 1 / apply("sqrt", precision), slope)
+
+
+def _driven(graph: Graph, name: str) -> Hint | None:
+    """If each element, times a scale, is added to the one state of a linear recursion."""
+    vector, order = graph.inputs[name], ordered([graph.rows])
+    varying, linear = dependents(order, [vector]), {vector}
+    loops = [node for node in order if node.op == "loop" and node in varying]
+    if vector.size < _SHORTEST_SERIES or len(loops) != 1:
+        return None
+    body = loops[0].attribute
+    first, sequences, invariants = body.split(loops[0].args)
+    if body.backward or [each.size for each in (*body.states, *body.items)] != [1, 1] or len(first) != 1:
+        return None
+    inner, inside = ordered(body.following, set(invariants)), {*body.states, *body.items}
+    for nodes, moving, found in ((order, varying, linear), (inner, dependents(inner, inside), inside)):
+        for node in nodes:
+            if node.op == "map" and node in moving and _is_linear(node, moving):
+                found |= {node} if found >= moving.intersection(node.args) else set()
+    if sequences[0] not in linear or body.following[0] not in inside or varying & {*first, *invariants}:
+        return None
+    zero, ones = constant(0), spread(constant(1), vector.size)
+    slope, weight = pulled_back([(body.following[0], constant(1))], [*body.states, *body.items])
+    (offset,) = substituted(body.following, dict.fromkeys((*body.states, *body.items), zero))
+    (shift,) = substituted(sequences, {vector: spread(zero, vector.size)})
+    scale = weight * pulled_back([(sequences[0], ones)], [vector])[0]
+    if not Hint.of(graph, scale).parents:
+        return None
+    return Hint.of(graph, offset + weight * shift, scale, spread(slope, vector.size), first[0])
 
 
 def _is_simple(weight: Node, vector: Node) -> bool:
@@ -144,3 +186,5 @@ def _of_square(graph: Graph, vector: Node, square: Node) -> Hint | None:
 _MOST_NODES = 40
 # A shorter vector is left to the metric.
 _SHORTEST_SERIES = 10
+# Of a series from end to end, on the log scale.
+_MOST_GROWTH = 5

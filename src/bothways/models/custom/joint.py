@@ -43,7 +43,8 @@ class Assembly:
         By block, the log density of its part of the point.
     spreads
         By centred block, its place on the line, the location and scale of its prior, and the slope by which
-        the element before adds to that location. The first element of a series is not centred.
+        the element before adds to that location. The first element of a series is not centred. For
+        shocks, all four are of the series that they drive.
     """
 
     def __init__(
@@ -85,7 +86,17 @@ class Assembly:
             return
         line, own = point, 0.0
         if spread and hint and hint.is_series:
-            line, own, self.spreads[name] = _centred_series(point, *spread, *(each[1:] for each in pulls))
+            rest, _, own, self.spreads[name] = _centred_series(
+                point[1:], point[0], *spread, *(each[1:] for each in pulls)
+            )
+            line, own = np.concatenate([point[:1], rest]), own + np.sum(np.log(spread[1]))
+        elif spread and hint and hint.is_of_shocks:
+            mean, sd = (np.broadcast_to(each, block.shape).ravel() for each in (prior.mean(), prior.std()))
+            shift, scale, slope, first = spread
+            _, shocks, own, self.spreads[name] = _centred_series(
+                point, first[0], shift + scale * mean, scale * sd, slope, *pulls
+            )
+            line, own = mean + sd * shocks, own + np.log(sd).sum()
         elif spread:
             deviation, own = _centred(point, *spread, *pulls)
             line = spread[0] + deviation
@@ -136,22 +147,27 @@ def _passed_back(shift: Array, scale: Array, slope: Array, h: Array, b: Array) -
     return share * slope * h, share * (b - h * shift)
 
 
-def _centred_series(point: Tracer, *given: Tracer) -> tuple[Array, Array, list[Node]]:
-    """The line, the log of the Jacobian, and the spreads. `given` are the shift, scale, slope, h and b."""
+def _centred_series(scores: Array, first: Array, *given: Array) -> tuple[Array, Array, Array, list[Node]]:
+    """The states after the `first`, their standardised shocks, the log Jacobian of these, and the spreads.
+
+    `given` are the shift, the scale, the slope, h and b.
+    """
 
     def backward(later: Any, item: Any) -> tuple[Any, Any]:
         pulls = item[3] + later[0], item[4] + later[1]
-        return _passed_back(*item[:3], *pulls), pulls
+        return _passed_back(item[0], item[1], item[2], *pulls), pulls
 
     shift, scale, slope = given[:3]
     h, b = scan(backward, (0.0, 0.0), given, reverse=True)[1]
-    deviation, own = _centred(point[1:], shift, scale, h, b)
-    steps = shift + deviation, slope / (1 + h * np.square(scale))
-    rest = scan(lambda before, item: (item[0] + item[1] * before,) * 2, point[0], steps)[1]
-    # The first element is a parent like any other, so it goes into the location of the second.
-    is_second = np.arange(len(rest)) == 0
-    spreads = rest, shift + is_second * slope * point[0], scale, ~is_second * slope
-    return np.concatenate([point[:1], rest]), own, [traced(each).node for each in spreads]
+    share = 1 / (1 + h * np.square(scale))
+    free = share * scale * (b - h * shift) + np.sqrt(share) * scores
+    steps = shift + scale * free, slope * share
+    before = scan(lambda state, item: (item[0] + item[1] * state, state), first, steps)[1]
+    states, shocks = steps[0] + steps[1] * before, free - steps[1] * scale * h * before
+    # The first state is a parent like any other, so it goes into the location of the next.
+    is_next = np.arange(len(states)) == 0
+    spreads = states, shift + is_next * slope * first, scale, ~is_next * slope
+    return states, shocks, 0.5 * np.sum(np.log(share)), [traced(each).node for each in spreads]
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +237,7 @@ class Joint:
             h[..., i - 1] += passed[0]
             b[..., i - 1] += passed[1]
         location, variance = shift + slope * np.roll(line, 1, axis=-1), scale**2 / (1 + h * scale**2)
-        return location + variance * (b - h * location), np.sqrt(variance)
+        return location + variance * (b - h * location), np.copysign(np.sqrt(variance), scale)
 
     def line(self, points: Floats) -> Floats:
         line = points.copy()
@@ -252,7 +268,7 @@ class Joint:
             # In a series, part of both is owed to the next element.
             pull -= np.roll(link * (total_slope * (sd / scale) ** 2 + restoring), -1, axis=-1)
         # Where the scale is tiny, the prior's part swamps the rest unless the prior is exactly Normal.
-        weights = np.minimum(scale / np.median(scale, axis=0), 1) ** 2
+        weights = np.minimum(np.abs(scale) / np.median(np.abs(scale), axis=0), 1) ** 2
         u, g = ((weights * each).sum(axis=0) / weights.sum(axis=0) for each in (line, pull))
         slope = (weights * (line - u) * (pull - g)).sum(axis=0) / (weights * (line - u) ** 2).sum(axis=0)
         h, b = np.zeros((2, len(self.centred)))
