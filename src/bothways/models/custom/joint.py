@@ -80,11 +80,12 @@ class Assembly:
         parents = {each: traced(self._values[each]) for each in sorted(block.parents)}
         prior = resolved(block.prior, parents, lambda *given: trace(*given)[0])
         point, *pulls = (each[self._function.parameters.spans[name]] for each in (self._point, *self._pulls))
-        spread = hint.spread(self.terms) if hint else block.spread(prior) if pulls else None
+        spread: Any = hint.spread(self.terms) if hint else block.spread(prior) if pulls else None
         if pulls and isinstance(block, Vectors) and block.is_latent and block.is_direct:
             self._add_vectors(block, prior, point, *pulls)
             return
-        line, own = point, 0.0
+        line: Array = point
+        own: Array = 0.0
         if spread and hint and hint.is_series:
             rest, _, own, self.spreads[name] = _centred_series(
                 point[1:], point[0], *spread, *(each[1:] for each in pulls)
