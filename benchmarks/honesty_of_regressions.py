@@ -224,7 +224,7 @@ SCENARIOS = [
     scenario("dispersion, clean, 60 rows", counts(60, 5, 2), 2, "dispersion", **NEGATIVE, clean=True),
     scenario("Logistic, clean, 80 rows", successes(80), **BINOMIAL, clean=True),
     scenario("Logistic, rare events, 300 rows", successes(300, log_odds=-3), **BINOMIAL, clean=True),
-    scenario("Logistic, often separated, 30 rows", successes(30, log_odds=-2.5), **BINOMIAL),
+    scenario("Logistic, often separated, 30 rows", successes(30, log_odds=-2.5), **BINOMIAL, wild=True),
     scenario("Binomial rows, clean, 30 rows", successes(30, (10, 60)), **BINOMIAL, trials="n", clean=True),
     scenario(
         "Binomial rows, overdispersed, 30 rows",
