@@ -93,10 +93,14 @@ def _sampled(
     model: Model, joint: Joint, peaks: Sequence[Peak], chains: int, draws: int, settings: Settings
 ) -> OwnMarginals:
     parameters = model.parameters
+    suspects = np.zeros(parameters.size, bool) if parameters.are_proper else _improper(model)
+    # Short of a peak, a series' profile rises for no worse reason than that its data are far away.
+    for name, hint in model.hints.items():
+        suspects[parameters.spans[name]] &= peaks[0].converged or not hint.is_series
     if (
-        not parameters.are_proper
+        suspects.any()
         and parameters.size <= MOST_CURVED
-        and _landscape(joint, peaks[0]).is_improper(_improper(model))
+        and _landscape(joint, peaks[0]).is_improper(suspects)
     ):
         return OwnMarginals(model, notes=[IMPROPER])
     sampling = Sampling.of(joint, peaks, parameters.terms, chains, settings.substream(0))

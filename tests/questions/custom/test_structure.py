@@ -572,6 +572,19 @@ def test_a_series_written_inside_the_function_has_its_exact_posterior(slope, ste
     assert min(result.diagnostics.ess_bulk.values()) > 1000
 
 
+def test_a_series_is_improper_without_data_and_not_when_they_are_far_from_0():
+    def model(p, d):
+        steps = bw.Normal(0, p["tau"]).logpdf(np.diff(p["x"])).sum()
+        return steps + d["weight"] * bw.Normal(p["x"], p["sigma"]).logpdf(d["y"]).sum()
+
+    priors = {"tau": bw.HalfNormal(100), "sigma": bw.HalfNormal(200), "x": bw.Flat(size=80)}
+    y = 100 * (SERIES - 40)
+    result = bw.infer(model, priors, {"y": y, "weight": 1}, approaches="bayesian", seed=1)
+    assert (result.draws["x"].mean(), notes(result)) == (approx(y.mean(), rel=0.002), set())
+    with pytest.raises(bw.InferenceError, match="no posterior"):
+        bw.infer(model, priors, {"y": y, "weight": 0}, approaches="bayesian", seed=1)
+
+
 @pytest.mark.parametrize(("own", "counted"), [(-1.0, np.arange(79) % 20 != 19), (0.01, np.ones(79, bool))])
 def test_a_broken_or_explosive_series_has_its_exact_posterior(own, counted):
     def model(p, d):
