@@ -85,4 +85,5 @@ nav:
       - Distributions: distributions.md
       - Engines: engines.md
       - Benchmarks: benchmarks.md
+      - The honesty study: honesty.md
       - Architecture: architecture.md

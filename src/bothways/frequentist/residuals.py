@@ -17,7 +17,7 @@ from bothways.records import Estimates
 _UNSEEN_TAIL = 14.0
 # The honesty study backs the level from these numbers on.
 _FEWEST_ROWS, _FEWEST_ROWS_FOR_SD = 30, 300
-_FEWEST_DEGREES, _FEWEST_DEGREES_OF_CLUSTERS = 20, 7
+_FEWEST_DEGREES, _FEWEST_DEGREES_OF_CLUSTERS = 30, 7
 # A spread is taken to be constant unless its trend is this unlikely.
 _CHANCE_OF_TREND = 0.01
 
