@@ -10,7 +10,7 @@ import numpy as np
 
 from bothways.arrays import Floats, Integers
 from bothways.data.columns import Column
-from bothways.data.design import Design, outcome_of
+from bothways.data.design import Design, formula_columns, outcome_of
 from bothways.data.encoding import Encoding
 from bothways.data.formula import Formula
 from bothways.errors import InputError
@@ -64,9 +64,10 @@ def _visit(
     gathering: bool,
 ) -> _Part:
     rows, step, parts = reader.rows(block), _AT_ONCE // len(encoding.terms) + 1, []
+    whole = formula_columns(rows)
     for start in range(0, len(rows), step):
         some = np.arange(start, min(start + step, len(rows)))
-        columns = {key[1:]: replace(each, cells=each.cells.take(some)) for key, each in rows.columns.items()}
+        columns = {name: replace(each, cells=each.cells.take(some)) for name, each in whole.items()}
         matrix, ones = encoding.matrix_of(columns, len(some)), np.ones(len(some))
         outcomes = Outcomes(outcome_of(formula, columns).numbers(), ones, ones)
         parts.append(
